@@ -1,0 +1,1 @@
+"""One Pulumi stack file to a production Kubernetes cluster."""
