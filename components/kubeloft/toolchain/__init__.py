@@ -1,0 +1,1 @@
+"""Pulumi, its plugins, and the artifact bundles that nodes install from."""
