@@ -1,0 +1,1 @@
+"""What runs in a cluster besides Kubernetes and its pod network."""

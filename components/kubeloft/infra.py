@@ -1,0 +1,82 @@
+"""The seam between platforms and bootstrap: a plan goes in, reachable machines come out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import pulumi
+from pulumi import Input
+
+from kubeloft.needs import Object
+from kubeloft.plan import Plan
+
+
+@dataclass(frozen=True)
+class Login:
+    """SSH access. A user other than root needs sudo with no password."""
+
+    host: Input[str]
+    user: str
+    private_key: Input[str]
+    host_key: Input[str]  # One public key in OpenSSH's form: ed25519 or ECDSA, never RSA.
+    port: int = 22
+    bastion: "Login | None" = None
+
+    def connection(self) -> dict[str, Any]:
+        """The same, in the command provider's terms."""
+        own = {
+            "host": self.host,
+            "port": self.port,
+            "user": self.user,
+            "privateKey": self.private_key,
+            "hostKey": self.host_key,
+        }
+        return own | ({"proxy": self.bastion.connection()} if self.bastion else {})
+
+
+@dataclass(frozen=True)
+class Machine:
+    instance: Input[str]  # Never the same for two machines, and never secret.
+    name: Input[str]  # In Kubernetes: the plan's name, unless the cloud's controller needs another.
+    addresses: Sequence[Input[str]]  # For cluster traffic, in the order of `network.nodes`.
+    login: Login
+    after: Sequence[pulumi.Resource] = ()  # What must exist before logging in and joining.
+    provider_id: Input[str] | None = None
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A planned disk, attached to its holder."""
+
+    id: Input[str]  # Changes whenever the disk is attached anew; never secret.
+    path: Input[str]  # A stable link to a block device, or a folder.
+    after: Sequence[pulumi.Resource] = ()
+
+
+@dataclass(frozen=True)
+class ArtifactServer:
+    """A platform's own source of artifacts, used where the stack names no mirror."""
+
+    url: Input[str]
+    checksums: Input[Mapping[str, str]]  # By download id: what this server's files must hash to.
+
+
+@dataclass(frozen=True)
+class Infrastructure:
+    machines: Mapping[str, Machine]  # By `Node.id`.
+    api_address: Input[str]  # The name or address at which operators and workers reach the API.
+    after: Sequence[pulumi.Resource] = ()  # What every node's steps wait for: rules, NAT, listener.
+    disks: Mapping[str, Attachment] = field(default_factory=dict)  # By `Disk.name`.
+    objects: Sequence[Object] = ()  # Cloud integration; values may be outputs.
+    artifacts: ArtifactServer | None = None
+
+
+class Platform(Protocol):
+    """Makes the machines of a plan.
+
+    Every resource takes `opts` and has a name that starts with `name`. A machine's resources
+    have `Node.name` in theirs, so a new generation is made before the old one goes, and they
+    ignore every change that would restart or replace it.
+    """
+
+    def __call__(self, name: str, plan: Plan, opts: pulumi.ResourceOptions) -> Infrastructure: ...

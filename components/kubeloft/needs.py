@@ -1,0 +1,121 @@
+"""The terms in which a platform, a CNI or an add-on says what it offers, needs and installs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from kubeloft.model import Address, Network, Spec
+from kubeloft.versions import Chart, Version
+
+if TYPE_CHECKING:
+    from kubeloft.pki import Pki
+
+Role = Literal["control-plane", "worker", "etcd"]
+ROLES: tuple[Role, ...] = ("control-plane", "worker", "etcd")
+Protocol = Literal["tcp", "udp", "icmp", "ipip", "gre", "esp", "all"]
+PROTOCOL_NUMBERS: Mapping[Protocol, int] = {"ipip": 4, "gre": 47, "esp": 50}
+API_PORT = 6443
+
+
+@dataclass(frozen=True)
+class Fabric:
+    """What a platform offers. The plan refuses whatever needs more."""
+
+    mtu: int = 1500
+    protocols: tuple[Protocol, ...] = ("tcp", "udp", "icmp", "ipip", "gre", "esp")
+    routed_pods: bool = False  # Packets with pod addresses pass between nodes as they are.
+    ipv6: bool = False
+    balancer: bool = True  # It provides the API's address.
+    persistent_disks: bool = True
+    cloud: bool = False  # Others can reach it, so `adminAccess` is required.
+    reuses_machines: bool = False  # A new generation is the same machine, wiped.
+    shared_kernel: bool = False  # Machines are user namespaces: no modules, swap or eBPF.
+    external_cloud_provider: bool = False  # A cloud controller manager initialises the nodes.
+    metadata_services: tuple[str, ...] = ()  # Addresses that pods may reach for DNS alone.
+    zones: tuple[str, ...] = ()  # Where nodes go unless their pool says otherwise.
+    node_ranges: tuple[Network, ...] = ()  # The default of `network.nodes`.
+    admin_ranges: tuple[Network, ...] = ()  # The operator, as the nodes see them.
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Traffic that must pass between nodes, or to them from `ranges`."""
+
+    protocol: Protocol
+    port: int | None = None
+    reason: str = field(kw_only=True)
+    last_port: int | None = field(default=None, kw_only=True)
+    sources: tuple[Role, ...] = field(default=ROLES, kw_only=True)
+    targets: tuple[Role, ...] = field(default=ROLES, kw_only=True)
+    ranges: tuple[Network, ...] = field(default=(), kw_only=True)
+
+
+@dataclass(frozen=True)
+class Needs:
+    flows: tuple[Flow, ...] = ()
+    kernel_modules: tuple[str, ...] = ()
+    sysctls: Mapping[str, str] = field(default_factory=dict)
+    mtu_overhead: int = 0
+    images: tuple[str, ...] = ()  # Pulled on every node before it joins.
+    other_images: tuple[str, ...] = ()  # Pulled by whichever node runs them.
+    charts: tuple[Chart, ...] = ()
+    routed_pods: bool = False
+    replaces_kube_proxy: bool = False
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a CNI or an add-on may know of its cluster. Ranges come one per address family."""
+
+    name: str
+    version: Version
+    platform: str
+    fabric: Fabric
+    link_mtu: int  # Between nodes, after any underlay has taken its share.
+    nodes: tuple[Network, ...]
+    pods: tuple[Network, ...]
+    services: tuple[Network, ...]
+    non_masquerade: tuple[Network, ...]
+    dns_domain: str
+    dns_address: Address
+    api_host: str  # In every node's hosts file, so pods on the host network resolve it too.
+    control_plane_count: int
+    worker_count: int
+
+
+@dataclass(frozen=True)
+class FromPki:
+    """Stands in an object for a secret that is computed from the cluster's keys."""
+
+    compute: Callable[["Pki"], str]
+
+
+@dataclass(frozen=True)
+class Release:
+    """A maker's Helm chart, with the values that kubeloft derives for it."""
+
+    name: str
+    namespace: str
+    chart: Chart
+    values: Mapping[str, Any]
+
+
+Object = Mapping[str, Any] | Release
+"""A Kubernetes object as the API takes it, or a release. Each waits for those that it needs."""
+
+
+class Part(Spec):
+    """The options of something that runs in the cluster: a CNI, an add-on, cloud integration."""
+
+    def needs(self, facts: Facts) -> Needs:
+        return Needs()
+
+    def objects(self, facts: Facts) -> Sequence[Object]:
+        return ()
+
+    def problems(self, facts: Facts) -> Sequence[str]:
+        """Reasons to refuse the stack, each as `key: value: cause; way out`."""
+        return ()
+
+    def warnings(self, facts: Facts) -> Sequence[str]:
+        return ()

@@ -1,0 +1,42 @@
+"""`kubeloft-step VERB`: a request as JSON on stdin, the result on stdout, progress on stderr.
+
+Pulumi's state holds these verbs and their requests, and runs them at delete time, so each must
+keep working in every later release.
+"""
+
+import json
+import os
+import sys
+from importlib import import_module
+
+from kubeloft.errors import KubeloftError
+
+_VERBS = {
+    "seed": "keys:seed",
+    "pki": "keys:pki",
+    "admin": "keys:admin",
+    "lab": "local:create",
+    "lab-undo": "local:delete",
+    "founders": "founders:choose",
+    "admit": "member:admit",
+    "leave": "member:leave",
+    "ready": "ready:ready",
+    "serving": "serving:wait",
+    "encrypt": "encryption:rewrite",
+}
+
+
+def main() -> None:
+    # The engine hands its own secrets to every local command; no child of a step needs them.
+    os.environ.pop("PULUMI_CONFIG_PASSPHRASE", None)
+    module, function = _VERBS[sys.argv[1]].split(":")
+    try:
+        result = getattr(import_module(f"kubeloft.ops.{module}"), function)(json.load(sys.stdin))
+    except KubeloftError as error:
+        sys.exit(str(error))
+    if result is not None:
+        print(result if isinstance(result, str) else json.dumps(result, sort_keys=True))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,159 @@
+"""A spec to plain values: nodes, ranges, firewall rules, disks and artifacts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import TypeVar
+
+from kubeloft.errors import KubeloftError
+from kubeloft.needs import Fabric, Facts, Needs, Part
+from kubeloft.plan import artifacts, checks, firewall, nodes, ranges
+from kubeloft.plan.firewall import Rule
+from kubeloft.plan.nodes import Node
+from kubeloft.spec import ClusterSpec
+from kubeloft.versions import Artifacts, Version
+
+__all__ = ["Disk", "Node", "Plan", "Rule", "make"]
+
+T = TypeVar("T")
+API_HOST = "api.kubeloft.internal"
+
+
+@dataclass(frozen=True)
+class Disk:
+    """A disk that outlives the machine that holds it."""
+
+    name: str
+    size_gb: int
+    holder: Node
+    keep: bool  # Leave it in place at `destroy`.
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    spec: ClusterSpec
+
+    @cached_property
+    def version(self) -> Version:
+        return Version.parse(self.spec.version)
+
+    @cached_property
+    def fabric(self) -> Fabric:
+        return self.spec.platform.fabric(self.name, self.spec.network.nodes)
+
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        return nodes.expand(self.name, self.spec, self.fabric)
+
+    @cached_property
+    def control_plane(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.nodes if node.role == "control-plane")
+
+    @cached_property
+    def etcd_members(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.nodes if node.runs_etcd)
+
+    @cached_property
+    def workers(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.nodes if node.role == "worker")
+
+    @cached_property
+    def facts(self) -> Facts:
+        network = self.spec.network
+        node_ranges, pods, services = ranges.resolve(network, self.fabric)
+        return Facts(
+            name=self.name,
+            version=self.version,
+            platform=self.spec.platform.kind,
+            fabric=self.fabric,
+            link_mtu=self.fabric.mtu,
+            nodes=node_ranges,
+            pods=pods,
+            services=services,
+            non_masquerade=network.non_masquerade,
+            dns_domain=network.dns_domain,
+            dns_address=network.dns_address or services[0][min(10, services[0].num_addresses - 1)],
+            api_host=API_HOST,
+            control_plane_count=len(self.control_plane),
+            worker_count=len(self.workers),
+        )
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        """Everything that declares needs."""
+        spec = self.spec
+        chosen = (
+            spec.cni,
+            spec.platform,
+            spec.registry,
+        )
+        return tuple(part for part in chosen if part is not None)
+
+    @cached_property
+    def needs(self) -> Needs:
+        each = [part.needs(self.facts) for part in self.parts]
+        return Needs(
+            flows=_union([one.flows for one in each]),
+            kernel_modules=_union([("overlay", "br_netfilter"), *(o.kernel_modules for o in each)]),
+            sysctls={key: value for one in each for key, value in one.sysctls.items()},
+            mtu_overhead=sum(one.mtu_overhead for one in each),
+            images=_union([one.images for one in each]),
+            other_images=_union([one.other_images for one in each]),
+            charts=_union([one.charts for one in each]),
+            routed_pods=any(one.routed_pods for one in each),
+            replaces_kube_proxy=any(one.replaces_kube_proxy for one in each),
+        )
+
+    @cached_property
+    def firewall(self) -> tuple[Rule, ...]:
+        return firewall.rules(self.spec.network, self.facts, self.nodes, self.needs)
+
+    @cached_property
+    def registry_node(self) -> Node | None:
+        if self.spec.registry is None:
+            return None
+        if wanted := self.spec.registry.node:
+            return next((node for node in self.nodes if node.id == wanted), None)
+        return next(chain(self.workers, self.control_plane), None)
+
+    @cached_property
+    def disks(self) -> tuple[Disk, ...]:
+        registry, holder = self.spec.registry, self.registry_node
+        if registry is None or holder is None or not self.fabric.persistent_disks:
+            return ()
+        return (Disk("registry", registry.size_gb, holder, registry.keep_disk),)
+
+    @cached_property
+    def artifacts(self) -> Artifacts:
+        return artifacts.of_cluster(self.spec, self.needs, self.nodes)
+
+    def artifacts_of(self, node: Node) -> Artifacts:
+        return artifacts.of_node(self.spec, self.needs, node)
+
+    @cached_property
+    def no_proxy(self) -> tuple[str, ...]:
+        """Ranges and names only, so that adding a node changes it nowhere."""
+        facts = self.facts
+        own = (*facts.nodes, *facts.pods, *facts.services, *self.fabric.metadata_services)
+        names = ("localhost", "127.0.0.0/8", "::1", API_HOST, ".svc", f".{facts.dns_domain}")
+        return _union([names, tuple(map(str, own)), self.spec.proxy.no_proxy])
+
+    def problems(self) -> list[str]:
+        return list(dict.fromkeys(checks.problems(self)))
+
+    def warnings(self) -> list[str]:
+        return list(checks.warnings(self))
+
+
+def make(default_name: str, spec: ClusterSpec) -> Plan:
+    """Return the plan of a spec, or raise with everything that is wrong with it."""
+    plan = Plan(spec.name or default_name, spec)
+    if problems := plan.problems():
+        raise KubeloftError(*problems)
+    return plan
+
+
+def _union(groups: Sequence[tuple[T, ...]]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(chain.from_iterable(groups)))

@@ -1,0 +1,50 @@
+"""What each node fetches. Mirror checks, bundles and rendered configuration all read this list."""
+
+from collections.abc import Sequence
+
+from kubeloft import versions
+from kubeloft.needs import Needs
+from kubeloft.plan.nodes import Node
+from kubeloft.spec import ClusterSpec
+from kubeloft.versions import Artifacts, Download, Version
+
+CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
+
+
+def of_node(spec: ClusterSpec, needs: Needs, node: Node) -> Artifacts:
+    """What the node installs or pulls before it joins."""
+    version = Version.parse(spec.version)
+    programs = {
+        "containerd": spec.containerd.version,
+        "runc": versions.RUNC,
+        "cni-plugins": versions.CNI_PLUGINS,
+        "crictl": versions.CRICTL,
+        "kubeadm": spec.version,
+        "kubelet": spec.version,
+    }
+    components = ["pause"] if needs.replaces_kube_proxy else ["pause", "kube-proxy"]
+    if node.role != "etcd":
+        components.append("coredns")
+    if node.role == "control-plane":
+        programs["kubectl"] = spec.version
+        components += CONTROL_PLANE
+    if node.runs_etcd:
+        programs["etcd"] = versions.MINORS[version.minor].etcd
+        components.append("etcd")
+    return Artifacts(
+        downloads=tuple(Download(name, each, node.arch) for name, each in programs.items()),
+        images=(*(versions.image(name, version) for name in components), *needs.images),
+        arches=(node.arch,),
+    )
+
+
+def of_cluster(spec: ClusterSpec, needs: Needs, nodes: Sequence[Node]) -> Artifacts:
+    kinds = {(node.role, node.arch): node for node in nodes}
+    each = [of_node(spec, needs, node) for node in kinds.values()]
+    images = {image for one in each for image in one.images}
+    return Artifacts(
+        downloads=tuple(sorted({download for one in each for download in one.downloads})),
+        images=tuple(sorted({*images, *needs.other_images, versions.PROBE_IMAGE})),
+        charts=needs.charts,
+        arches=tuple(sorted({node.arch for node in nodes})),
+    )

@@ -1,0 +1,98 @@
+"""What makes a well-formed stack unworkable. Each problem reads `key: value: cause; way out`."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from kubeloft.plan import ranges
+from kubeloft.spec.pools import MAX_NODES
+
+if TYPE_CHECKING:
+    from kubeloft.plan import Plan
+
+_MAX_MEMBERS = 7
+_MAX_NAME = 40
+
+
+def problems(plan: "Plan") -> Iterator[str]:
+    spec = plan.spec
+    yield from _names(plan)
+    yield from _servers(plan)
+    yield from ranges.problems(spec.network, plan.facts, len(plan.nodes))
+    yield from _fabric(plan)
+    yield from spec.platform.spec_problems(plan.name, spec)
+    for part in plan.parts:
+        yield from part.problems(plan.facts)
+    if spec.registry and plan.nodes and plan.registry_node is None:
+        yield (
+            f"registry.node: {spec.registry.node!r} is not a node of this stack; "
+            f"name one as <pool>-<key>, such as {plan.nodes[-1].id}"
+        )
+
+
+def warnings(plan: "Plan") -> Iterator[str]:
+    for each in plan.spec.network.admin_access:
+        if each.prefixlen == 0:
+            yield (
+                f"network.adminAccess: {each} opens SSH and the API to the whole internet; "
+                "narrow it to your own addresses"
+            )
+    for part in plan.parts:
+        yield from part.warnings(plan.facts)
+
+
+def _names(plan: "Plan") -> Iterator[str]:
+    if not re.fullmatch(rf"[a-z]([-a-z0-9]{{0,{_MAX_NAME - 2}}}[a-z0-9])?", plan.name):
+        origin = "" if plan.spec.name else " (the default)"
+        yield (
+            f"name: {plan.name!r}{origin} cannot begin a host name; set `name` to at most "
+            f"{_MAX_NAME} lower-case letters, digits and hyphens, starting with a letter"
+        )
+    if len(plan.nodes) > MAX_NODES:
+        yield f"pools: {len(plan.nodes)} nodes pass the limit of {MAX_NODES}; split the cluster"
+    # Leave room for the suffix now, or the node could never be replaced.
+    long = {n.pool: n for n in plan.nodes if len(f"{plan.name}-{n.id}-00000") > 63}
+    for pool, node in long.items():
+        yield (
+            f"pools.{pool}: the host name {plan.name}-{node.id} and its 6-character suffix pass "
+            "63 characters; shorten the cluster's name, the pool's or the key"
+        )
+    for id, count in Counter(node.id for node in plan.nodes).items():
+        if count > 1:
+            pools = " and ".join(f"pools.{node.pool}" for node in plan.nodes if node.id == id)
+            yield f"{pools}: both make a node called {id}; rename a pool or a key"
+
+
+def _servers(plan: "Plan") -> Iterator[str]:
+    if not plan.control_plane:
+        yield "pools: no control-plane node; add `control: {role: control-plane, count: 1}`"
+    members = plan.etcd_members
+    keys = " and ".join(sorted({f"pools.{node.pool}" for node in members}))
+    if len(members) > _MAX_MEMBERS:
+        yield f"{keys}: {len(members)} etcd members only slow every write; use 3, 5 or 7"
+    elif members and len(members) % 2 == 0 and not plan.spec.etcd.allow_even_members:
+        yield (
+            f"{keys}: {len(members)} etcd members survive no more failures than "
+            f"{len(members) - 1}; use an odd number, or set `etcd.allowEvenMembers: true`"
+        )
+    for pool in sorted({n.pool for n in plan.nodes if n.is_server and n.machine.spot}):
+        yield f"pools.{pool}.spot: true could lose all its nodes at once; use spot for workers only"
+    if plan.spec.control_plane.schedulable is False and not plan.facts.worker_count:
+        yield "controlPlane.schedulable: false leaves no node for pods; add a worker or remove it"
+
+
+def _fabric(plan: "Plan") -> Iterator[str]:
+    fabric, platform = plan.fabric, plan.facts.platform
+    if fabric.cloud and not plan.spec.network.admin_access:
+        yield (
+            f"network.adminAccess: missing, and required on {platform}; list the ranges that may "
+            "reach SSH and the API, such as [203.0.113.0/24]"
+        )
+    way_out = "choose a mode that tunnels over UDP, such as VXLAN"
+    cni = f"cni: {plan.spec.cni.kind}"
+    for flow in plan.needs.flows:
+        if flow.protocol not in (*fabric.protocols, "all"):
+            yield f"{cni} needs {flow.protocol} ({flow.reason}), which {platform} drops; {way_out}"
+    if plan.needs.routed_pods and not fabric.routed_pods:
+        yield f"{cni} sends pod packets unencapsulated, which {platform} drops; {way_out}"

@@ -1,0 +1,122 @@
+"""Pools to nodes. A node's name and zone depend on its own settings alone."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kubeloft.needs import Fabric, Role
+from kubeloft.spec import ClusterSpec
+from kubeloft.spec.pools import MachineSpec, NodeSpec, Taint
+from kubeloft.versions import Arch
+
+ROLE_PREFIX = "node-role.kubernetes.io/"
+
+
+@dataclass(frozen=True)
+class Node:
+    pool: str
+    key: str
+    role: Role
+    name: str  # The machine's: new for each generation, size, image and zone.
+    generation: tuple[int, int]  # The pool's and the node's own.
+    machine: MachineSpec  # What the user chose; None leaves it to the platform.
+    zone: str | None
+    tags: Mapping[str, str]
+    labels: Mapping[str, str]
+    taints: tuple[Taint, ...]
+    runs_etcd: bool
+    repair: int
+    reboot: int
+
+    @property
+    def id(self) -> str:
+        """The node's place in the stack file, which outlasts its machines."""
+        return f"{self.pool}-{self.key}"
+
+    @property
+    def arch(self) -> Arch:
+        return self.machine.arch or "amd64"
+
+    @property
+    def is_server(self) -> bool:
+        return self.role != "worker"
+
+
+def expand(cluster: str, spec: ClusterSpec, fabric: Fabric) -> tuple[Node, ...]:
+    """Return the nodes in rollout order: etcd, control plane, workers."""
+    roles = {pool.role for pool in spec.pools.values() if pool.members()}
+    nodes = [
+        _node(cluster, spec, fabric, name, key, own, roles)
+        for name, pool in spec.pools.items()
+        for key, own in pool.members().items()
+    ]
+    order = ("etcd", "control-plane", "worker")
+    return tuple(sorted(nodes, key=lambda n: (order.index(n.role), n.pool, len(n.key), n.key)))
+
+
+def _node(
+    cluster: str,
+    spec: ClusterSpec,
+    fabric: Fabric,
+    pool_name: str,
+    key: str,
+    own: NodeSpec,
+    roles: set[Role],
+) -> Node:
+    pool = spec.pools[pool_name]
+    chosen = {
+        field: value
+        for layer in (spec.platform.machine_defaults(), pool, own)
+        for field in MachineSpec.model_fields
+        if (value := getattr(layer, field)) is not None
+    }
+    zone = own.zone or _zone(key, pool.zones or fabric.zones)
+    generation = (pool.generation, own.generation)
+    suffix = "" if fabric.reuses_machines else _suffix(chosen, zone, generation)
+    labels, taints = _role_marks(spec, pool.role, roles)
+    by_effect = {(t.key, t.effect): t for t in (*taints, *pool.taints, *own.taints)}
+    return Node(
+        pool=pool_name,
+        key=key,
+        role=pool.role,
+        name=f"{cluster}-{pool_name}-{key}{suffix}",
+        generation=generation,
+        machine=MachineSpec.model_construct(**chosen),
+        zone=zone,
+        tags=pool.tags | own.tags,
+        labels=labels | {"kubeloft.io/pool": pool_name} | pool.labels | own.labels,
+        taints=tuple(by_effect[each] for each in sorted(by_effect)),
+        runs_etcd=pool.role == ("etcd" if "etcd" in roles else "control-plane"),
+        repair=pool.repair + own.repair,
+        reboot=pool.reboot + own.reboot,
+    )
+
+
+def _zone(key: str, zones: tuple[str, ...]) -> str | None:
+    turn = int(key) - 1 if key.isdigit() else zlib.crc32(key.encode())
+    return sorted(zones)[turn % len(zones)] if zones else None
+
+
+def _suffix(chosen: Mapping[str, object], zone: str | None, generation: tuple[int, int]) -> str:
+    """Changing this function renames, and so replaces, machines that exist."""
+    traits = {**chosen, "zone": zone, "generation": generation}
+    plain = {"zone": None, "generation": (1, 1), "arch": "amd64", "spot": False}
+    traits = {key: value for key, value in traits.items() if plain.get(key, ...) != value}
+    if not traits:
+        return ""
+    return "-" + hashlib.sha256(json.dumps(traits, sort_keys=True).encode()).hexdigest()[:5]
+
+
+def _role_marks(
+    spec: ClusterSpec, role: Role, roles: set[Role]
+) -> tuple[dict[str, str], list[Taint]]:
+    labels = {ROLE_PREFIX + role: ""}
+    schedulable = spec.control_plane.schedulable
+    if schedulable is None:
+        schedulable = "worker" not in roles
+    if role == "worker" or (role == "control-plane" and schedulable):
+        return labels, []
+    labels["node.kubernetes.io/exclude-from-external-load-balancers"] = ""
+    return labels, [Taint(key=ROLE_PREFIX + role, effect="NoSchedule")]

@@ -1,0 +1,81 @@
+"""What users write: one `ClusterSpec`, from a stack file or in a program."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from kubeloft.addons.registry import Registry
+from kubeloft.cni import Cni
+from kubeloft.cni.flannel import Flannel
+from kubeloft.model import Spec, matching
+from kubeloft.spec.components import (
+    ApiServerSpec,
+    ComponentSpec,
+    ContainerdSpec,
+    ControlPlaneSpec,
+    KubeletSpec,
+    KubeProxySpec,
+)
+from kubeloft.spec.lifecycle import CertificatesSpec, EtcdSpec, RolloutSpec
+from kubeloft.spec.network import NetworkSpec
+from kubeloft.spec.platforms import Platform
+from kubeloft.spec.pools import Name, PoolSpec
+from kubeloft.spec.sources import DownloadsSpec, Mirror, ProxySpec, RegistryName
+from kubeloft.versions import MINORS
+
+
+def _version(text: str) -> str:
+    found = re.fullmatch(r"[vV]?1\.(\d{1,3})(?:\.(0|[1-9]\d{0,2}))?", text.strip(), re.ASCII)
+    if found and int(found[1]) in MINORS:
+        return f"1.{int(found[1])}.{found[2] or MINORS[int(found[1])].patch}"
+    advice = f'kubeloft runs Kubernetes 1.{min(MINORS)} to 1.{max(MINORS)}; write it as "1.34.3"'
+    lost_digit = found and len(found[1]) == 1 and not found[2]
+    raise ValueError(advice + (", in quotes, or YAML drops a final 0" if lost_digit else ""))
+
+
+def _fills_in(value: Any) -> Any:
+    return {} if value is True else None if value is False else value
+
+
+Gate = Annotated[str, matching(r"[A-Z][A-Za-z0-9]*", "expected a gate such as ImageVolume")]
+
+
+class ClusterSpec(Spec):
+    name: Name | None = Field(default=None, description="Default: the stack's name.")
+    version: Annotated[str, AfterValidator(_version)] = Field(
+        description="The Kubernetes version, in quotes. A bare minor means one fixed patch."
+    )
+    platform: Platform = Field(description="Where the machines come from.")
+    pools: dict[Name, PoolSpec] = Field(description="Groups of like machines, by name.")
+    network: NetworkSpec = Field(default_factory=NetworkSpec, description="Ranges and access.")
+    cni: Cni = Field(default_factory=Flannel, description="The pod network. Default: Flannel.")
+    registry: Annotated[Registry | None, BeforeValidator(_fills_in)] = Field(
+        default=None, description="An image registry in the cluster. Absent: none."
+    )
+    mirrors: dict[RegistryName, Mirror] = Field(
+        default={}, description='A replacement for each image registry, or for all as `"*"`.'
+    )
+    downloads: DownloadsSpec = Field(
+        default_factory=DownloadsSpec, description="Where binaries and charts come from."
+    )
+    proxy: ProxySpec = Field(default_factory=ProxySpec, description="The nodes' HTTP proxy.")
+    api_server: ApiServerSpec = Field(default_factory=ApiServerSpec, description="The API server.")
+    controller_manager: ComponentSpec = Field(
+        default_factory=ComponentSpec, description="The controller manager."
+    )
+    scheduler: ComponentSpec = Field(default_factory=ComponentSpec, description="The scheduler.")
+    etcd: EtcdSpec = Field(default_factory=EtcdSpec, description="The cluster's store.")
+    kubelet: KubeletSpec = Field(default_factory=KubeletSpec, description="Every node's kubelet.")
+    kube_proxy: KubeProxySpec = Field(default_factory=KubeProxySpec, description="kube-proxy.")
+    containerd: ContainerdSpec = Field(
+        default_factory=ContainerdSpec, description="The container runtime."
+    )
+    feature_gates: dict[Gate, bool] = Field(default={}, description="For every component.")
+    control_plane: ControlPlaneSpec = Field(
+        default_factory=ControlPlaneSpec, description="How control-plane nodes are used."
+    )
+    certificates: CertificatesSpec = Field(
+        default_factory=CertificatesSpec, description="The cluster's keys."
+    )
+    rollout: RolloutSpec = Field(default_factory=RolloutSpec, description="The pace of changes.")

@@ -1,0 +1,15 @@
+"""The settings of each platform that `platform.kind` chooses among."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from kubeloft.model import kind
+from kubeloft.spec.platforms.custom import Custom
+from kubeloft.spec.platforms.local import Local
+
+Platform = Annotated[
+    Local | Custom,
+    Field(discriminator="kind"),
+    BeforeValidator(kind),
+]

@@ -1,0 +1,91 @@
+"""The one place that makes a Command."""
+
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pulumi
+from pulumi import Input, Output, ResourceOptions
+from pulumi_command import local, remote
+
+from kubeloft.infra import Login
+
+# What runs at delete time is the stored text, so this must work in every later release.
+_RUN = "PATH=.venv/bin:venv/bin:$PATH exec kubeloft-step %s"
+_INPUTS = ("create", "update", "delete", "stdin", "environment", "connection")
+
+
+def marker(name: str, values: Mapping[str, Any], opts: ResourceOptions) -> local.Command:
+    """A Command that runs nothing. It keeps `values` in the state, for hooks and for ordering."""
+    return local.Command(name, stdin=json.dumps(values, sort_keys=True), opts=opts)
+
+
+def here(
+    name: str,
+    request: Mapping[str, Any],
+    opts: ResourceOptions,
+    *,
+    create: Input[str],
+    update: str | None = None,
+    delete: str | None = None,
+    triggers: Sequence[Input[str]] | None = None,
+    notes: Mapping[str, Input[str]] | None = None,
+    once: bool = False,
+    secret_output: bool = False,
+) -> local.Command:
+    """Run `kubeloft-step VERB` on the operator's machine, with `request` as JSON on stdin.
+
+    A changed request runs `update`, by default the same as `create`; the verb "" does nothing.
+    With `once`, only a changed trigger runs anything. `notes` show in previews, unencrypted.
+    """
+    own = ResourceOptions(
+        ignore_changes=list(_INPUTS) if once else None,
+        additional_secret_outputs=["stdout"] if secret_output else None,
+    )
+    return local.Command(
+        name,
+        create=Output.from_input(create).apply(_command),
+        update=None if update is None else _command(update),
+        delete=None if delete is None else _command(delete),
+        stdin=Output.secret(Output.json_dumps(request, sort_keys=True)),
+        environment=notes,
+        triggers=triggers,
+        logging=local.Logging.NONE if secret_output else local.Logging.STDERR,
+        add_previous_output_in_env=False,
+        opts=ResourceOptions.merge(opts, own),
+    )
+
+
+def there(
+    name: str,
+    login: Login,
+    script: str,
+    stdin: Input[str],
+    opts: ResourceOptions,
+    *,
+    triggers: Sequence[Input[str]],
+    once: bool = False,
+) -> remote.Command:
+    """Run `script` as root on a machine. It must read all of `stdin`, or the step may fail."""
+    sudo = "" if login.user == "root" else "sudo -n "
+    connection: Any = login.connection() | {"dialErrorLimit": 40}
+    return remote.Command(
+        name,
+        connection=connection,
+        create=f"{sudo}bash -c {shlex.quote(script)} 2>&1",
+        stdin=Output.secret(stdin),
+        triggers=triggers,
+        add_previous_output_in_env=False,
+        opts=ResourceOptions.merge(
+            opts, ResourceOptions(ignore_changes=list(_INPUTS) if once else None)
+        ),
+    )
+
+
+def after(opts: ResourceOptions, *resources: pulumi.Resource) -> ResourceOptions:
+    return ResourceOptions.merge(opts, ResourceOptions(depends_on=list(resources)))
+
+
+def _command(verb: str) -> str:
+    return _RUN % verb if verb else ""
