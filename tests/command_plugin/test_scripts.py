@@ -7,6 +7,7 @@ from google.protobuf.empty_pb2 import Empty
 from pulumi.runtime.proto import engine_pb2
 
 from tests.command_plugin.wire import (
+    OWN_PLUGIN,
     Plugin,
     Refused,
     plugin_under_test,
@@ -282,3 +283,16 @@ def test_a_remote_script_outlives_its_timeout_but_loses_later_log_lines(plugin, 
 
     assert command.create(timeout=2)["stdout"] == "late"
     assert command.lines == []
+
+
+def test_the_plugin_and_its_local_script_end_when_the_engine_is_killed(tmp_path):
+    # The shell stands for the engine's process: the plugin's parent, with which it shares a pipe.
+    with Plugin(["sh", "-c", '"$@" & wait', "engine", *OWN_PLUGIN], tmp_path) as plugin:
+        command = plugin.command(create="echo in; exec sleep 60")
+        running = command.start()
+        wait_for(lambda: command.lines)
+
+        plugin.process.kill()
+
+        assert "signal: killed" in str(running.exception())
+        assert plugin.process.stdout.read() == b""
