@@ -1,0 +1,67 @@
+"""The Debian tree that every machine's root is an overlay on."""
+
+import hashlib
+import os
+import stat
+from pathlib import Path
+
+from kubeloft.lab import system
+
+SUITE = "trixie"
+PACKAGES = (
+    "systemd,systemd-sysv,dbus,openssh-server,sudo,curl,ca-certificates,iproute2,iptables,"
+    "nftables,conntrack,ipset,kmod,procps,util-linux,mount,e2fsprogs,tar,gzip,iputils-ping,"
+    "openvpn,openssl,haproxy,dnsmasq-base"  # The last two are the gateway's.
+)
+# Runs in the new tree. Of all that packages enable, only sshd stays.
+FINISH = """
+find etc/systemd/system -path '*.wants/*' ! -name ssh.service -delete
+rm -f etc/ssh/ssh_host_* etc/hostname etc/resolv.conf var/lib/dbus/machine-id
+rm -f var/lib/systemd/random-seed
+find dev -mindepth 1 -delete
+mkdir -p usr/lib/modules mnt/disks etc/ssh/lab
+: >etc/machine-id
+"""
+OPTIONS = (
+    "--mode=root",
+    "--variant=minbase",
+    f"--include={PACKAGES}",
+    "--dpkgopt=path-exclude=/usr/share/man/*",
+    "--dpkgopt=path-exclude=/usr/share/locale/*",
+    "--dpkgopt=path-exclude=/usr/share/doc/*",
+    "--dpkgopt=path-include=/usr/share/doc/*/copyright",
+)
+
+
+def ensure() -> Path:
+    recipe = repr((SUITE, OPTIONS, FINISH, system.ROOT_ID))
+    bases = system.area("base")
+    tree = bases / f"{SUITE}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
+    if not tree.exists():
+        with system.locked(bases):
+            if not tree.exists():
+                _build(tree)
+    return tree
+
+
+def _build(tree: Path) -> None:
+    for leftover in tree.parent.glob("*.partial"):
+        system.remove(leftover)
+    # A killed caller's mmdebstrap may still be writing to its own folder.
+    partial = tree.with_name(f"{tree.name}.{os.getpid()}.partial")
+    proxy = {name: os.environ[name] for name in ("http_proxy", "no_proxy") if name in os.environ}
+    # In its own namespace, the mounts of a killed build end with it.
+    system.run("unshare", "--mount", "mmdebstrap", *OPTIONS, SUITE, partial, env=proxy)
+    system.run("sh", "-ec", f'cd "$1"\n{FINISH}', "sh", partial)
+    _shift(partial)
+    partial.rename(tree)
+
+
+def _shift(tree: Path) -> None:
+    for path in (tree, *tree.rglob("*")):
+        status = path.lstat()
+        if status.st_uid >= system.ROOT_ID:  # Another name of a file already shifted.
+            continue
+        os.lchown(path, status.st_uid + system.ROOT_ID, status.st_gid + system.ROOT_ID)
+        if not stat.S_ISLNK(status.st_mode):
+            path.chmod(stat.S_IMODE(status.st_mode))  # chown clears the set-id bits.

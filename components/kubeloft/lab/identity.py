@@ -1,0 +1,82 @@
+"""The files that make the base tree one machine, as a cloud's first boot would."""
+
+import os
+import re
+import secrets
+from pathlib import Path
+
+from kubeloft.errors import KubeloftError
+from kubeloft.lab import addresses, system
+from kubeloft.lab.state import Machine, Network
+
+_USER_ID = 1000
+_SHADOW_GROUP = 42
+# These need the kernel or the hardware to themselves.
+_MASKED = """
+systemd-udevd.service systemd-sysctl.service systemd-modules-load.service systemd-binfmt.service
+systemd-logind.service systemd-remount-fs.service systemd-journald-audit.socket getty.target
+console-getty.service proc-sys-fs-binfmt_misc.automount sys-kernel-config.mount
+sys-kernel-debug.mount sys-kernel-tracing.mount sys-fs-fuse-connections.mount dev-hugepages.mount
+modprobe@.service ldconfig.service systemd-firstboot.service tmp.mount
+"""
+_SSHD = """\
+HostKey /etc/ssh/ssh_host_ed25519_key
+AuthorizedKeysFile .ssh/authorized_keys /etc/ssh/lab/%u
+PasswordAuthentication no
+UsePAM no
+MaxStartups 100
+PerSourcePenalties no
+"""
+
+
+def check_user(tree: Path, user: str) -> None:
+    lines = [*_lines(tree / "etc/passwd"), *_lines(tree / "etc/group")]
+    taken = {line.partition(":")[0] for line in lines}
+    if user in taken or not re.fullmatch(r"[a-z_][a-z0-9_-]{0,31}", user):
+        raise KubeloftError(
+            f"The user {user!r} cannot be made on a lab machine; choose a lower-case name that "
+            "Debian does not use itself."
+        )
+
+
+def write(folder: Path, network: Network, machine: Machine, user: str, host_key: str) -> None:
+    tree, upper = Path(machine.base), folder / "upper"
+    for name in ("upper", "work", "root", "dev", "keys"):
+        system.make_folder(folder / name, owner=system.ROOT_ID)
+    system.run("cp", "-a", "--reflink=auto", tree / "var", folder / "var")
+
+    def put(path: str, lines: list[str], mode: int = 0o644) -> None:
+        for parent in Path(path).parents:
+            system.make_folder(upper / parent, owner=system.ROOT_ID)
+        system.write(upper / path, "\n".join([*lines, ""]), mode, system.ROOT_ID)
+
+    own = [f"{address} {machine.name}" for address in network.at(machine.slot)]
+    put("etc/hostname", [machine.name])
+    put("etc/hosts", ["127.0.0.1 localhost", "::1 localhost ip6-localhost", *own])
+    put("etc/resolv.conf", [f"nameserver {network.at(addresses.GATEWAY)[0]}"])
+    put("etc/machine-id", [secrets.token_hex(16)], 0o444)
+    put("etc/ssh/ssh_host_ed25519_key", host_key.splitlines(), 0o600)
+    put("etc/ssh/sshd_config.d/lab.conf", _SSHD.splitlines())
+    put("etc/sudoers.d/lab", [f'"{user}" ALL=(ALL:ALL) NOPASSWD: ALL'], 0o440)
+    for file, entry, mode in (
+        ("etc/passwd", f"{user}:x:{_USER_ID}:{_USER_ID}::/home/{user}:/bin/bash", 0o644),
+        ("etc/group", f"{user}:x:{_USER_ID}:", 0o644),
+        ("etc/shadow", f"{user}:*:::::::", 0o640),
+    ):
+        put(file, [*_lines(tree / file), entry], mode)
+    os.chown(upper / "etc/shadow", -1, system.ROOT_ID + _SHADOW_GROUP)
+    for path in ("home", "etc/systemd", "etc/systemd/system"):
+        system.make_folder(upper / path, owner=system.ROOT_ID)
+    system.make_folder(upper / "home" / user, 0o700, system.ROOT_ID + _USER_ID)
+    for unit in _MASKED.split():
+        link = upper / "etc/systemd/system" / unit
+        link.symlink_to("/dev/null")
+        os.lchown(link, system.ROOT_ID, system.ROOT_ID)
+
+
+def authorize(folder: Path, user: str, key: str) -> None:
+    system.write(folder / "keys" / user, f"{key.strip()}\n", owner=system.ROOT_ID)
+
+
+def _lines(path: Path) -> list[str]:
+    return path.read_text().splitlines()

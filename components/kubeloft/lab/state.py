@@ -1,0 +1,115 @@
+"""What a lab remembers on disk, which is all that is needed to bring it back."""
+
+import hashlib
+import json
+import re
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kubeloft.errors import KubeloftError
+from kubeloft.lab import addresses, system
+
+
+@dataclass
+class Network:
+    name: str
+    ranges: list[str]
+    internet: bool = False
+    bundle: str = ""
+    rules: list[dict[str, Any]] = field(default_factory=list)
+    resolv_conf: str = "/etc/resolv.conf"
+    invoker: list[int] = field(default_factory=lambda: [0, 0])
+    seconds: list[str] = field(default_factory=list)  # The ranges of the further bridges.
+    last_slots: dict[str, int] = field(default_factory=dict)  # By range.
+
+    def at(self, slot: int) -> list[str]:
+        return [addresses.at(cidr, slot) for cidr in self.ranges]
+
+
+@dataclass
+class Machine:
+    name: str
+    id: str
+    role: str
+    slot: int
+    base: str = ""
+    second: str | None = None
+    second_slot: int = 0
+
+
+@dataclass(frozen=True)
+class Lab:
+    id: str
+
+    def __post_init__(self) -> None:
+        checked_name("lab", self.id)
+
+    @property
+    def folder(self) -> Path:
+        return system.area("labs") / self.id
+
+    @property
+    def namespace(self) -> Path:
+        return self.folder / "netns"
+
+    def host_link(self, bridge: int) -> str:
+        return f"kl{hashlib.sha256(self.id.encode()).hexdigest()[:8]}-{bridge}"
+
+    def machine_folder(self, name: str) -> Path:
+        return self.folder / "machines" / checked_name("machine", name)
+
+    def has_network(self) -> bool:
+        return (self.folder / "network.json").exists()
+
+    def network(self) -> Network:
+        if (record := _read(self.folder / "network.json")) is None:
+            raise KubeloftError(f"The lab '{self.id}' has no network on this host.")
+        return Network(**record)
+
+    def find(self, name: str) -> Machine | None:
+        record = _read(self.machine_folder(name) / "machine.json")
+        return Machine(**record) if record else None
+
+    def machine(self, name: str) -> Machine:
+        if machine := self.find(name):
+            return machine
+        known = ", ".join(self.machine_names()) or "none"
+        raise KubeloftError(f"The lab '{self.id}' has no machine '{name}'; it has: {known}.")
+
+    def machine_names(self) -> list[str]:
+        """Half-made machines included."""
+        return sorted(path.name for path in self.folder.glob("machines/*"))
+
+    def machines(self) -> list[Machine]:
+        return [machine for name in self.machine_names() if (machine := self.find(name))]
+
+    def save(self, record: Network | Machine) -> None:
+        if isinstance(record, Network):
+            path = self.folder / "network.json"
+        else:
+            path = self.machine_folder(record.name) / "machine.json"
+        system.write(path, json.dumps(asdict(record), indent=1), 0o600)
+
+
+def networks() -> dict[Lab, Network]:
+    paths = sorted(system.area("labs").glob("*/network.json"))
+    return {Lab(path.parent.name): Network(**record) for path in paths if (record := _read(path))}
+
+
+def checked_name(kind: str, name: str) -> str:
+    """Names become paths, cgroups and host names, all handled as root."""
+    if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,79}", name):
+        raise KubeloftError(
+            f"The {kind} name {name!r} cannot work: use up to 80 lower-case letters, digits "
+            "and hyphens."
+        )
+    return name
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    try:
+        record: dict[str, Any] = json.loads(path.read_text())
+    except FileNotFoundError:
+        return None
+    return record
