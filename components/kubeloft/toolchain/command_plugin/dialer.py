@@ -157,7 +157,11 @@ def _host_key_options(host: Properties) -> dict[str, Any]:
         raise KubeloftError(
             "failed to parse host key: hostKey must be a line such as 'ssh-ed25519 AAAA...'"
         ) from None
-    # For an RSA key this names the SHA-1 signature alone, which OpenSSH dropped in 8.8.
+    if key.get_algorithm() == "ssh-rsa":
+        raise KubeloftError(
+            "ssh: no common algorithm for host key: pulumi-command verifies an RSA hostKey only "
+            "with SHA-1, which OpenSSH dropped in 8.8; give the host's Ed25519 or ECDSA key"
+        )
     return {"known_hosts": ([key], [], []), "server_host_key_algs": [key.get_algorithm()]}
 
 

@@ -95,7 +95,7 @@ def _failures(path: str, value: Any, expected: _Type) -> Iterator[Failure]:
         yield path, f"{path} {USE_UPSTREAM}"
     elif expected.kind is object or values.is_unknown(value):
         return
-    elif type(value) is not expected.kind or (expected.kind is dict) != values.is_object(value):
+    elif not _is_a(expected.kind, value):
         yield path, f"{path} must be {_KINDS[expected.kind]}"
     elif expected.choices and value not in expected.choices:
         yield path, f"{path} must be one of {', '.join(expected.choices)}"
@@ -104,6 +104,10 @@ def _failures(path: str, value: Any, expected: _Type) -> Iterator[Failure]:
             yield from _failures(f"{path}[{key}]", item, expected.items)
     elif expected.fields:
         yield from _field_failures(f"{path}." if path else "", value, expected.fields)
+
+
+def _is_a(kind: type, value: object) -> bool:
+    return values.is_object(value) if kind is dict else type(value) is kind
 
 
 def _field_failures(

@@ -23,7 +23,7 @@ async def run(step: Step) -> str | None:
             channel, session = await connection.create_session(
                 partial(_Session, step), step.script, encoding=None
             )
-        except asyncssh.Error as error:
+        except (OSError, asyncssh.Error) as error:
             return f"EOF ({error})"
         with suppress(BrokenPipeError):
             channel.write(step.stdin)
