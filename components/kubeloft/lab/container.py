@@ -65,7 +65,9 @@ def _mounts(folder: Path) -> list[dict[str, Any]]:
         ("/dev/shm", "tmpfs", "shm", "nosuid,nodev,mode=1777"),
         ("/dev/mqueue", "mqueue", "mqueue", plain),
         ("/dev/net/tun", "bind", folder / "dev/tun", "bind"),
-        ("/sys", "sysfs", "sysfs", f"{plain},ro"),
+        # The host's entries belong to its root, so they stay closed. Were this read-only, the
+        # kernel would refuse privileged pods the writable sysfs that they mount.
+        ("/sys", "sysfs", "sysfs", plain),
         ("/sys/fs/cgroup", "cgroup", "cgroup", plain),
         ("/run", "tmpfs", "tmpfs", "nosuid,nodev,mode=755"),
         # containerd makes overlays, which cannot keep their upper layer on another.

@@ -44,6 +44,9 @@ def write(folder: Path, network: Network, machine: Machine, user: str, host_key:
     for name in ("upper", "work", "root", "dev", "keys"):
         system.make_folder(folder / name, owner=system.ROOT_ID)
     system.run("cp", "-a", "--reflink=auto", tree / "var", folder / "var")
+    # Its access list names a group by the host's number, which journald then cannot change.
+    (folder / "var/log/journal").rmdir()
+    system.make_folder(folder / "var/log/journal", owner=system.ROOT_ID)
 
     def put(path: str, lines: list[str], mode: int = 0o644) -> None:
         for parent in Path(path).parents:

@@ -33,7 +33,7 @@ def main(lab: Lab, name: str) -> None:
 
 def _mount(folder: Path, base: str) -> None:
     os.chdir(folder)  # Relative paths keep commas and colons out of the options.
-    layers = f"lowerdir={os.path.relpath(base)},upperdir=upper,workdir=work"
+    layers = f"lowerdir={os.path.relpath(base)},upperdir=upper,workdir=work,index=off"
     subprocess.run(["mount", "-t", "overlay", "-o", layers, "overlay", "root"], check=True)
     system.run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", folder / "dev")
     tun = folder / "dev/tun"
