@@ -29,7 +29,9 @@ def enter(lab: Lab) -> tuple[str, str]:
 
 
 def exists(lab: Lab) -> bool:
-    return lab.namespace.exists() and lab.namespace.stat().st_dev != lab.folder.stat().st_dev
+    """A restart of the host leaves the file, but no namespace mounted on it."""
+    namespaces = Path("/proc/self/ns/net").stat().st_dev
+    return lab.namespace.exists() and lab.namespace.stat().st_dev == namespaces
 
 
 def ensure(lab: Lab, network: Network) -> None:
