@@ -17,6 +17,8 @@ _VERBS = {
     "admin": "keys:admin",
     "lab": "local:create",
     "lab-undo": "local:delete",
+    "reach": "reach:first",
+    "reach-again": "reach:again",
     "founders": "founders:choose",
     "admit": "member:admit",
     "leave": "member:leave",

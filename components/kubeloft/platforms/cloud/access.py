@@ -1,0 +1,75 @@
+"""How kubeloft gets into the machines that it makes on a cloud."""
+
+from collections.abc import Callable, Sequence
+
+from pulumi import Input, Output, Resource, ResourceOptions
+
+from kubeloft import step
+from kubeloft.infra import Login
+from kubeloft.ops.reach import boot_purpose, host_purpose
+from kubeloft.plan import Plan
+from kubeloft.plan.firewall import SSH_PORT
+from kubeloft.platforms.keys import Keys
+from kubeloft.render import userdata
+from kubeloft.spec.platforms.base import KeyedPlatformSpec
+
+
+class Access:
+    """Give a machine `user_data` or `startup_script`, ignore changes to it, then `reach` it."""
+
+    user = userdata.USER
+
+    def __init__(self, name: str, plan: Plan, opts: ResourceOptions) -> None:
+        platform = plan.spec.platform
+        generation = platform.ssh_key if isinstance(platform, KeyedPlatformSpec) else 1
+        self._name, self._opts = name, opts
+        self._keys = Keys(name, generation, opts)
+        self._reached: list[tuple[Login, Resource]] = []
+        self.authorized_key: Output[str] = self._keys.authorized_key
+
+    def user_data(self, machine_name: str) -> Output[str]:
+        return self._first_boot(userdata.cloud_config, machine_name)
+
+    def startup_script(self, machine_name: str) -> Output[str]:
+        return self._first_boot(userdata.startup_script, machine_name)
+
+    def reach(
+        self,
+        machine_name: str,
+        instance: Input[str],
+        host: Input[str],
+        *,
+        bastion: Login | None,
+        after: Sequence[Resource],
+    ) -> tuple[Login, Resource]:
+        """Return a login, and the step after which it works: put that in `Machine.after`.
+
+        A remote Command never recovers from a first login that is refused behind a bastion, so
+        the waiting is done here. The step waits for `after`, and for the bastion's own step.
+        """
+        keys = self._keys
+        request = {
+            "seed": keys.seed,
+            "generation": keys.generation,
+            "machine": machine_name,
+            "host": host,
+            "port": SSH_PORT,
+            "proxy": bastion.connection() if bastion else None,
+        }
+        through = [done for login, done in self._reached if login is bastion]
+        done = step.here(
+            f"{self._name}-{machine_name.removeprefix(f'{self._name}-')}-reach",
+            request,
+            step.after(self._opts, *after, *through),
+            create="reach",
+            update="reach-again",
+            triggers=[instance],
+        )
+        host_key = keys.public(host_purpose(machine_name))
+        login = Login(host, self.user, keys.login_key, host_key, bastion=bastion)
+        self._reached.append((login, done))
+        return login, done
+
+    def _first_boot(self, render: Callable[[str, str, str], str], machine: str) -> Output[str]:
+        keys = Output.all(self.authorized_key, self._keys.private(boot_purpose(machine)))
+        return Output.secret(keys.apply(lambda known: render(machine, known[0], known[1])))

@@ -1,0 +1,42 @@
+"""The keys that every cloud has."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import Field
+
+from kubeloft.model import Line, Many, Word
+from kubeloft.spec.platforms.base import KeyedPlatformSpec
+from kubeloft.spec.pools import MachineSpec
+
+
+class CloudSpec(KeyedPlatformSpec, MachineSpec):
+    """Its `size`, `image`, `arch`, `diskGb` and `spot` hold for every pool that names none."""
+
+    region: Line = Field(min_length=1, description="The cloud's region.")
+    zones: Many[Line] = Field(default=(), description="The zones that nodes are spread over.")
+    bastion: bool = Field(
+        default=True,
+        description="Reach the nodes through a bastion. `false`: directly, over your private link.",
+    )
+    api: Word[Literal["public", "internal"]] = Field(
+        default="public", description="Whether the API's load balancer has a public address."
+    )
+    integration: bool = Field(
+        default=False, description="Install the cloud controller manager and the CSI driver."
+    )
+    protect: bool = Field(
+        default=False, description="Refuse to delete the cluster until this is set to `false`."
+    )
+    tags: dict[Line, Line] = Field(default={}, description="The cloud's tags for every resource.")
+
+    def machine_defaults(self) -> MachineSpec:
+        return MachineSpec(**{key: getattr(self, key) for key in MachineSpec.model_fields})
+
+    def fixed(self) -> Mapping[str, str]:
+        # A Node's name and provider id, which integration decides, are set once, when it joins.
+        return {
+            "region": self.region,
+            "api": self.api,
+            "integration": str(self.integration).lower(),
+        }
