@@ -1,0 +1,42 @@
+"""Single packages of conda-forge, unpacked without their dependencies."""
+
+import asyncio
+import tempfile
+from pathlib import Path
+
+import rattler
+from rattler.exceptions import GatewayError, InstallerError
+
+from kubeloft.errors import KubeloftError
+from kubeloft.toolchain import cache, progress
+from kubeloft.toolchain.packages import host
+
+
+def package(name: str, version: str, build: str = "*") -> Path:
+    """Return the prefix that holds the package."""
+
+    def make(folder: Path) -> None:
+        with progress.step(f"Fetching {name} {version} from conda-forge"):
+            try:
+                asyncio.run(_install(f"{name} =={version} {build}", folder))
+            except (GatewayError, InstallerError) as error:
+                raise KubeloftError(
+                    f"Could not fetch {name} {version} from conda-forge: {error}\n"
+                    "Check the network and run the command again."
+                ) from error
+
+    return cache.cached(f"packages/conda/{name}-{version}", make)
+
+
+async def _install(spec: str, prefix: Path) -> None:
+    subdir = "linux-64" if host.arch() == "amd64" else "linux-aarch64"
+    gateway = rattler.Gateway(cache_dir=cache.root() / "packages/conda/index")
+    found = await gateway.query(["conda-forge"], [subdir], [spec], recursive=False)
+    records = [record for each in found for record in each]
+    if not records:
+        raise KubeloftError(
+            f"conda-forge has no {spec!r} for {subdir}: set KUBELOFT_SOURCE=upstream."
+        )
+    newest = max(records, key=lambda record: record.build_number)
+    with tempfile.TemporaryDirectory(dir=prefix) as unpacked:
+        await rattler.install([newest], prefix, cache_dir=Path(unpacked), show_progress=False)

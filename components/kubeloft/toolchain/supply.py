@@ -1,0 +1,48 @@
+"""Fills artifact bundles from the chosen source."""
+
+from pathlib import Path
+
+from filelock import FileLock
+
+from kubeloft.toolchain import cache, progress, source
+from kubeloft.toolchain.store import Store
+from kubeloft.versions import Artifacts
+
+
+def fill(store: Store, artifacts: Artifacts) -> None:
+    """Add whatever `store` lacks."""
+    if _complete(store, artifacts):
+        return
+    # Imported here so that a warm call pays for neither.
+    if source.chosen() == "upstream":
+        from kubeloft.toolchain import upstream
+
+        progress.say(f"Filling {store.folder} from {source.described()}")
+        upstream.fill(store, artifacts)
+    else:
+        from kubeloft.toolchain import packages
+
+        packages.fill(store, artifacts)
+
+
+def lab_folder() -> Path:
+    """The sources give different bytes under the same names, so each has its own bundle."""
+    return cache.root() / "bundles" / source.chosen()
+
+
+def lab_bundle(artifacts: Artifacts) -> Store:
+    """Return the bundle that all of this user's lab clusters share, with `artifacts` in it."""
+    folder = lab_folder()
+    folder.mkdir(parents=True, exist_ok=True)
+    store = Store(folder)
+    # Checked before the lock, so that one cluster's long build holds up no other.
+    if not _complete(store, artifacts):
+        with FileLock(f"{folder}.lock"):
+            fill(store, artifacts)
+    return store
+
+
+def _complete(store: Store, artifacts: Artifacts) -> bool:
+    return all(map(store.has_file, artifacts.downloads)) and all(
+        store.has_image(image, arch) for image in artifacts.images for arch in artifacts.arches
+    )
