@@ -42,6 +42,7 @@ class Machine:
     login: Login
     after: Sequence[pulumi.Resource] = ()  # What must exist before logging in and joining.
     provider_id: Input[str] | None = None
+    own_kernel: bool = False  # A real machine, on a platform whose others share a kernel.
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,7 @@ class Needs:
     flows: tuple[Flow, ...] = ()
     kernel_modules: tuple[str, ...] = ()
     sysctls: Mapping[str, str] = field(default_factory=dict)
+    programs: tuple[str, ...] = ()  # On every host, each as "program:package".
     mtu_overhead: int = 0
     images: tuple[str, ...] = ()  # Pulled on every node before it joins.
     other_images: tuple[str, ...] = ()  # Pulled by whichever node runs them.

@@ -1,0 +1,1 @@
+"""Plain values to the text of the files that a node holds."""

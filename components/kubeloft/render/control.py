@@ -1,0 +1,128 @@
+"""The files behind the static pods of a control-plane or etcd node."""
+
+from base64 import b64encode
+from collections.abc import Iterator
+
+from kubeloft import versions
+from kubeloft.plan import Node
+from kubeloft.plan.artifacts import CONTROL_PLANE
+from kubeloft.render import kubeadm
+from kubeloft.render.site import Site
+from kubeloft.render.text import File, documents, unit
+
+_PKI = "/etc/kubernetes/pki"
+_AUDIT = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [
+        {"level": "None", "nonResourceURLs": ["/healthz*", "/livez*", "/readyz*", "/version"]},
+        {"level": "None", "resources": [{"group": "coordination.k8s.io"}]},
+        {"level": "Metadata", "resources": [{"group": "", "resources": ["secrets"]}]},
+        {
+            "level": "None",
+            "verbs": ["get", "list", "watch"],
+            "userGroups": ["system:nodes", "system:serviceaccounts:kube-system"],
+        },
+        {
+            "level": "None",
+            "verbs": ["get", "list", "watch"],
+            "users": [
+                "system:apiserver",
+                "system:kube-controller-manager",
+                "system:kube-scheduler",
+            ],
+        },
+        {"level": "Metadata"},  # Who did what, and never a body, which could hold a secret.
+    ],
+}
+
+
+def pods(node: Node) -> tuple[str, ...]:
+    etcd = ("etcd",) if node.runs_etcd else ()
+    return (*etcd, *(CONTROL_PLANE if node.role == "control-plane" else ()))
+
+
+def files(site: Site) -> Iterator[File]:
+    spec = site.plan.spec
+    api_files = list(_api_files(site)) if site.node.role == "control-plane" else []
+    yield from _authorities(site)
+    yield from api_files
+    yield File("/etc/kubernetes/kubeadm.yaml", kubeadm.init(site), secret=True)
+    config = kubeadm.cluster(site)
+    inputs = {
+        "etcd": config["etcd"],
+        "kube-apiserver": (config["apiServer"], [(each.path, each.text) for each in api_files]),
+        "kube-controller-manager": config["controllerManager"],
+        "kube-scheduler": config["scheduler"],
+    }
+    for pod in pods(site.node):
+        # The label restarts a pod when a file of its changes, and tells the new pod from the old.
+        # etcd's has the version too, since another kubeadm may write another manifest.
+        digest = site.digest(
+            inputs[pod],
+            versions.image(pod, site.plan.version),
+            spec.version,
+            spec.certificates.renewal,
+        )
+        patch = {"metadata": {"labels": {"kubeloft.io/inputs": digest}}}
+        yield File(f"{kubeadm.PATCHES}/{pod}+merge.yaml", documents(patch))
+    if site.node.role == "control-plane":
+        yield from _options(site)
+
+
+def timers(site: Site) -> Iterator[File]:
+    """Renew certificates on a cluster that no one runs `pulumi up` on for a year."""
+    if not site.node.is_server:
+        return
+    run = "ExecStart=/bin/bash /var/lib/kubeloft/staged/run.sh renew"
+    yield unit("kubeloft-renew.service", {"Service": ["Type=oneshot", run]}, start=False)
+    schedule = ["OnCalendar=daily", "RandomizedDelaySec=23h", "Persistent=true"]
+    yield unit("kubeloft-renew.timer", {"Timer": schedule, "Install": ["WantedBy=timers.target"]})
+
+
+def _authorities(site: Site) -> Iterator[File]:
+    pki = site.pki
+    pairs = {"etcd/ca": pki.etcd_ca}
+    if site.node.role == "etcd":
+        yield File(f"{_PKI}/ca.crt", pki.ca.cert)
+    else:
+        pairs |= {"ca": pki.ca, "front-proxy-ca": pki.front_proxy_ca}
+        yield File(f"{_PKI}/sa.key", pki.service_account_key, secret=True)
+        yield File(f"{_PKI}/sa.pub", pki.service_account_public_key)
+    for name, pair in pairs.items():
+        yield File(f"{_PKI}/{name}.crt", pair.cert)
+        yield File(f"{_PKI}/{name}.key", pair.key, secret=True)
+
+
+def _api_files(site: Site) -> Iterator[File]:
+    spec = site.plan.spec.api_server
+    # The first key writes. Every server can already read the next, so a rotation is one pass
+    # over the servers; the earlier ones stay for the snapshots that were taken under them.
+    current = spec.encryption_key
+    keys = [
+        {"name": f"key{n}", "secret": b64encode(site.pki.derive(f"encryption {n}")).decode()}
+        for n in (current, current + 1, *range(current - 1, 0, -1))
+    ]
+    encryption = {
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "EncryptionConfiguration",
+        "resources": [{"resources": ["secrets"], "providers": [{"secretbox": {"keys": keys}}]}],
+    }
+    yield File(f"{kubeadm.API_FILES}/encryption.yaml", documents(encryption), secret=True)
+    yield File(f"{kubeadm.API_FILES}/audit.yaml", documents(_AUDIT))
+    if spec.oidc and spec.oidc.ca:
+        yield File(f"{kubeadm.API_FILES}/oidc-ca.crt", spec.oidc.ca)
+
+
+def _options(site: Site) -> Iterator[File]:
+    options = site.plan.spec.control_plane
+    if options.pin_dns:
+        pod = {"nodeSelector": {"node-role.kubernetes.io/control-plane": ""}}
+        patch = {"spec": {"template": {"spec": pod}}}
+        yield File(f"{kubeadm.PATCHES}/corednsdeployment+merge.yaml", documents(patch))
+    if options.admin_group:
+        conf = "/etc/kubernetes/admin.conf"
+        text = f"# For the group {options.admin_group}.\n"
+        text += f'if [ -r {conf} ]; then export KUBECONFIG="${{KUBECONFIG:-{conf}}}"; fi\n'
+        yield File("/etc/profile.d/kubeloft.sh", text)

@@ -1,0 +1,146 @@
+"""kubeadm's v1beta4 configuration."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kubeloft import versions
+from kubeloft.model import host_port
+from kubeloft.needs import API_PORT
+from kubeloft.plan import Plan, ranges
+from kubeloft.render import kubelet
+from kubeloft.render.site import Site
+from kubeloft.render.text import documents
+
+API_FILES = "/etc/kubernetes/apiserver"
+PATCHES = "/etc/kubernetes/patches"
+_AUDIT_LOGS = "/var/log/kubernetes"
+_VERSION = "kubeadm.k8s.io/v1beta4"
+
+
+def init(site: Site) -> str:
+    own = {
+        "apiVersion": _VERSION,
+        "kind": "InitConfiguration",
+        # kubeadm insists on making a token. Nodes get their own, so let this one lapse at once.
+        "bootstrapTokens": [{"ttl": "1s"}],
+        "localAPIEndpoint": {"advertiseAddress": site.addresses[0], "bindPort": API_PORT},
+        "nodeRegistration": _registration(site),
+        "patches": {"directory": PATCHES},
+    }
+    shared = kubelet.HEAD | {"cgroupDriver": "systemd"}
+    return documents(own, cluster(site), shared, kube_proxy(site.plan))
+
+
+def join(site: Site, discovery: str) -> str:
+    token = site.pki.join_token(site.instance)
+    return documents(
+        {
+            "apiVersion": _VERSION,
+            "kind": "JoinConfiguration",
+            "discovery": {"file": {"kubeConfigPath": discovery}, "tlsBootstrapToken": token},
+            "nodeRegistration": _registration(site),
+            "timeouts": dict.fromkeys(
+                ("discovery", "kubeletHealthCheck", "tlsBootstrap"),
+                f"{site.plan.spec.rollout.ready_seconds}s",
+            ),
+        }
+    )
+
+
+def cluster(site: Site) -> dict[str, Any]:
+    plan, spec, facts = site.plan, site.plan.spec, site.plan.facts
+    minor = versions.MINORS[plan.version.minor]
+    gates = {"feature-gates": _switches(spec.feature_gates)} if spec.feature_gates else {}
+    masks = {
+        f"node-cidr-mask-size-ipv{each.version}": str(ranges.node_prefix(spec.network, each))
+        for each in facts.pods
+    }
+    if plan.fabric.external_cloud_provider:
+        masks["cloud-provider"] = "external"
+    etcd = {"dataDir": "/var/lib/kubeloft/etcd", "imageTag": f"{minor.etcd}-0"}
+    return {
+        "apiVersion": _VERSION,
+        "kind": "ClusterConfiguration",
+        "clusterName": plan.name,
+        "kubernetesVersion": f"v{plan.version}",
+        "controlPlaneEndpoint": host_port(facts.api_host, API_PORT),
+        "encryptionAlgorithm": "ECDSA-P256",
+        "networking": {
+            "dnsDomain": facts.dns_domain,
+            "podSubnet": ",".join(map(str, facts.pods)),
+            "serviceSubnet": ",".join(map(str, facts.services)),
+        },
+        "apiServer": _api_server(site, gates),
+        "controllerManager": _arguments(gates | masks | spec.controller_manager.extra_args),
+        "scheduler": _arguments(gates | spec.scheduler.extra_args),
+        "etcd": {"local": etcd | _arguments(spec.etcd.extra_args)},
+        "dns": {"imageTag": f"v{minor.coredns}"},
+        "proxy": {"disabled": plan.needs.replaces_kube_proxy},
+    }
+
+
+def kube_proxy(plan: Plan) -> dict[str, Any]:
+    config: dict[str, Any] = {
+        "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
+        "kind": "KubeProxyConfiguration",
+        "mode": plan.spec.kube_proxy.mode,
+        "featureGates": dict(plan.spec.feature_gates),
+    }
+    if not plan.fabric.external_cloud_provider:  # A cloud's balancers probe this port.
+        config["healthzBindAddress"] = "127.0.0.1:10256"
+    if plan.fabric.shared_kernel:  # Zero leaves the host's conntrack settings alone.
+        timeouts = dict.fromkeys(("tcpEstablishedTimeout", "tcpCloseWaitTimeout"), "0s")
+        config["conntrack"] = {"maxPerCore": 0, **timeouts}
+    return config
+
+
+def _api_server(site: Site, gates: Mapping[str, str]) -> dict[str, Any]:
+    spec = site.plan.spec.api_server
+    flags = {
+        "audit-log-maxage": "30",
+        "audit-log-maxbackup": "5",
+        "audit-log-maxsize": "100",
+        "audit-log-path": f"{_AUDIT_LOGS}/audit.log",
+        "audit-policy-file": f"{API_FILES}/audit.yaml",
+        "encryption-provider-config": f"{API_FILES}/encryption.yaml",
+        # Fail /readyz but go on serving, so that the balancer sends clients elsewhere first.
+        "shutdown-delay-duration": "3s",
+        "shutdown-send-retry-after": "true",
+        **gates,
+    }
+    if not site.node.runs_etcd:
+        members = (site.peers[node.id][0] for node in site.plan.etcd_members)
+        flags["etcd-servers"] = ",".join(f"https://{host_port(each, 2379)}" for each in members)
+    if spec.runtime_config:
+        flags["runtime-config"] = _switches(spec.runtime_config)
+    if oidc := spec.oidc:
+        flags |= {
+            "oidc-issuer-url": oidc.issuer_url,
+            "oidc-client-id": oidc.client_id,
+            "oidc-username-claim": oidc.username_claim,
+            "oidc-username-prefix": oidc.prefix,
+            "oidc-groups-prefix": oidc.prefix,
+            **({"oidc-groups-claim": oidc.groups_claim} if oidc.groups_claim else {}),
+            **({"oidc-ca-file": f"{API_FILES}/oidc-ca.crt"} if oidc.ca else {}),
+        }
+    folders = (("kubeloft", API_FILES, True), ("audit", _AUDIT_LOGS, False))
+    return _arguments(flags | spec.extra_args) | {
+        "certSANs": sorted({site.api_address, "localhost", "127.0.0.1", *spec.extra_sans}),
+        "extraVolumes": [
+            {"name": name, "hostPath": path, "mountPath": path, "readOnly": read_only}
+            | {"pathType": "DirectoryOrCreate"}
+            for name, path, read_only in folders
+        ],
+    }
+
+
+def _registration(site: Site) -> dict[str, Any]:
+    return {"name": site.name, "criSocket": "unix:///run/containerd/containerd.sock"}
+
+
+def _arguments(flags: Mapping[str, str]) -> dict[str, Any]:
+    return {"extraArgs": [{"name": name, "value": flags[name]} for name in sorted(flags)]}
+
+
+def _switches(states: Mapping[str, bool]) -> str:
+    return ",".join(f"{name}={str(states[name]).lower()}" for name in sorted(states))

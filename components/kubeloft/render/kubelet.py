@@ -1,0 +1,110 @@
+"""The kubelet: its configuration and unit, and what the host must have before it starts."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from kubeloft.render.containerd import merged
+from kubeloft.render.site import Site
+from kubeloft.render.text import File, command_line, documents, lines, script, shell_values, unit
+
+UNIT = "kubelet.service"
+HEAD = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
+# CoreDNS will not start without an upstream. Nothing routes to this reserved address.
+_NO_UPSTREAM = "240.0.0.53"
+
+
+def files(site: Site) -> Iterator[File]:
+    spec = site.plan.spec
+    config = documents(merged(_config(site), spec.kubelet.config))
+    yield File("/etc/kubeloft/kubelet.yaml", config, restarts=UNIT)
+    yield File("/etc/kubernetes/manifests/.kubeloft", "")
+    yield from _host(site)
+    arguments = [f"--{name}={value}" for name, value in sorted(_flags(site).items())]
+    yield unit(
+        UNIT,
+        {
+            "Unit": [
+                "Description=kubelet",
+                f"# Repair {site.node.repair}, renewal {spec.certificates.renewal}",
+                "Wants=network-online.target containerd.service",
+                "After=network-online.target containerd.service swap.target",
+                "ConditionPathExists=/var/lib/kubeloft/kubelet.env",
+                "StartLimitIntervalSec=0",
+            ],
+            "Service": [
+                "EnvironmentFile=/var/lib/kubeloft/kubelet.env",
+                "ExecStartPre=/bin/bash /etc/kubeloft/boot.sh",
+                f"ExecStart=/usr/local/bin/kubelet $KUBELOFT_MARKS {command_line(arguments)}",
+                "Restart=always",
+                "RestartSec=2",
+                *(f"{key}={value}" for key, value in sorted(spec.kubelet.systemd.items())),
+            ],
+            "Install": ["WantedBy=multi-user.target"],
+        },
+    )
+
+
+def _flags(site: Site) -> dict[str, str]:
+    flags = {
+        "config": "/etc/kubeloft/kubelet.yaml",
+        "kubeconfig": "/etc/kubernetes/kubelet.conf",
+        "bootstrap-kubeconfig": "/etc/kubernetes/bootstrap-kubelet.conf",
+        "hostname-override": site.name,
+        "node-ip": ",".join(site.addresses),
+    }
+    if site.plan.fabric.external_cloud_provider:
+        flags["cloud-provider"] = "external"
+    return flags | site.plan.spec.kubelet.extra_args
+
+
+def _config(site: Site) -> dict[str, Any]:
+    plan = site.plan
+    gates = dict(plan.spec.feature_gates)
+    config: dict[str, Any] = HEAD | {
+        "authentication": {"x509": {"clientCAFile": "/etc/kubernetes/pki/ca.crt"}},
+        "cgroupDriver": "systemd",
+        "clusterDNS": [str(plan.facts.dns_address)],
+        "clusterDomain": plan.facts.dns_domain,
+        "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
+        "failCgroupV1": False,
+        "featureGates": gates,
+        "resolvConf": "/etc/kubeloft/resolv.conf",
+        "rotateCertificates": True,
+        "serializeImagePulls": False,
+        "staticPodPath": "/etc/kubernetes/manifests",
+    }
+    if site.provider_id:
+        config["providerID"] = site.provider_id
+    if not site.own_kernel:  # The host's swap and disk are not this machine's to judge.
+        gates["KubeletInUserNamespace"] = True
+        unlimited = dict.fromkeys(
+            ("nodefs.available", "nodefs.inodesFree", "imagefs.available"), "0%"
+        )
+        config |= {
+            "failSwapOn": False,
+            "evictionHard": unlimited,
+            "imageGCHighThresholdPercent": 100,
+        }
+    return config
+
+
+def _host(site: Site) -> Iterator[File]:
+    plan = site.plan
+    sysctls = {"net.ipv4.ip_forward": "1", "net.bridge.bridge-nf-call-iptables": "1"}
+    if any(each.version == 6 for each in plan.facts.pods):
+        sysctls |= {"net.ipv6.conf.all.forwarding": "1", "net.bridge.bridge-nf-call-ip6tables": "1"}
+    settings = [f"{key} = {value}" for key, value in (sysctls | dict(plan.needs.sysctls)).items()]
+    yield File("/etc/sysctl.d/zz-kubeloft.conf", lines(settings), restarts=UNIT)
+    # A control-plane node calls itself: not every balancer lets a back end call the balancer.
+    target = site.addresses[0] if site.node.role == "control-plane" else site.api_address
+    values = {
+        "MODULES": plan.needs.kernel_modules,
+        "OWN_KERNEL": "yes" if site.own_kernel else "",
+        "API_HOST": plan.facts.api_host,
+        "API_TARGETS": [target],
+    }
+    yield File("/etc/kubeloft/boot.env", shell_values(values), restarts=UNIT)
+    yield File("/etc/kubeloft/boot.sh", script("boot"))
+    if (upstreams := plan.spec.network.dns_upstreams) is not None:
+        servers = [f"nameserver {each}" for each in upstreams or [_NO_UPSTREAM]]
+        yield File("/etc/kubeloft/upstreams.conf", lines(servers), restarts=UNIT)

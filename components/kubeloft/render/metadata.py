@@ -1,0 +1,36 @@
+"""Keep pods from a cloud's metadata service, which hands out the machine's identity."""
+
+from collections.abc import Iterator
+
+from kubeloft.render.site import Site
+from kubeloft.render.text import File, lines, unit
+
+_UNIT = "kubeloft-metadata.service"
+_RULES = "/etc/kubeloft/metadata.nft"
+
+
+def files(site: Site) -> Iterator[File]:
+    addresses = site.plan.fabric.metadata_services
+    if not addresses:
+        return
+    # Before routing, so that it sees pods' packets and not the node's own. On GCP and Azure
+    # the same address is the resolver, and on Azure also the DHCP server and health prober.
+    rules = [
+        f"    {'ip6' if ':' in each else 'ip'} daddr {each} meta l4proto {{ tcp, udp }} th dport != 53 drop"
+        for each in addresses
+    ]
+    table = "table inet kubeloft-metadata"
+    chain = ["  chain pods {", "    type filter hook prerouting priority raw", *rules, "  }"]
+    yield File(_RULES, lines([table, f"flush {table}", f"{table} {{", *chain, "}"]), restarts=_UNIT)
+    yield unit(
+        _UNIT,
+        {
+            "Unit": ["After=nftables.service", "Before=kubelet.service"],
+            "Service": [
+                "Type=oneshot",
+                "RemainAfterExit=yes",
+                f"ExecStart=/usr/sbin/nft -f {_RULES}",
+            ],
+            "Install": ["WantedBy=multi-user.target"],
+        },
+    )

@@ -1,0 +1,175 @@
+"""All that one node is sent, as one archive: scripts, values, and trees of files.
+
+`node/` becomes real when the node is new, and later in its turn; `control/` when its static pods
+converge. A feature that needs files on nodes adds a function to FEATURES.
+"""
+
+import gzip
+import io
+import tarfile
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from kubeloft.model import host_port
+from kubeloft.needs import API_PORT
+from kubeloft.render import containerd, control, kubeadm, kubelet, metadata
+from kubeloft.render.kubeconfig import api_url, kubeconfig
+from kubeloft.render.site import Site, instance_mark
+from kubeloft.render.text import File, Value, curl_config, documents, lines, script, shell_values
+from kubeloft.spec.sources import Mirror
+from kubeloft.versions import Download
+
+STAGED = "/var/lib/kubeloft/staged"
+UNPACK = (
+    "set -e; mkdir -p /var/lib/kubeloft; new=$(mktemp -d /var/lib/kubeloft/new.XXXXXX); "
+    'base64 -d | tar -xzmpC "$new"; exec bash "$new/run.sh" prepare </dev/null'
+)
+FEATURES: Sequence[Callable[[Site], Iterable[File]]] = (
+    containerd.files,
+    kubelet.files,
+    control.timers,
+    metadata.files,
+)
+_PROGRAMS = {
+    "containerd": ("containerd", "containerd-shim-runc-v2", "ctr"),
+    "etcd": ("etcdctl", "etcdutl"),
+    "cni-plugins": (),
+}
+_RESTARTS = {"containerd": "containerd.service", "kubelet": kubelet.UNIT}
+_PACKAGES = (
+    *(f"{each}:{each}" for each in ("curl", "iptables", "openssl")),
+    *("cmp:diffutils", "ip:iproute2", "modprobe:kmod", "nft:nftables", "sysctl:procps"),
+)
+
+
+@dataclass(frozen=True)
+class Payload:
+    archive: str  # Base64, for UNPACK.
+    node_digest: str
+    control_digest: str
+
+
+def run(verb: str) -> str:
+    """The command that runs a verb of the staged scripts."""
+    return f"exec bash {STAGED}/run.sh {verb}"
+
+
+def payload(site: Site) -> Payload:
+    node = [file for feature in (*FEATURES, _programs) for file in feature(site)]
+    server = list(control.files(site)) if site.node.is_server else []
+    node_digest, control_digest = _digest(site, node), _digest(site, server)
+    scripts = ["run", "lib/common", "lib/files", "lib/node", "lib/prepare"]
+    if site.node.is_server:
+        scripts += ["lib/certificates", "lib/etcd", "lib/server"]
+    restarts = [f"{file.path} {file.restarts}" for file in node if file.restarts]
+    members = [
+        *(File(f"{name}.sh", script(name)) for name in scripts),
+        *_inputs(site, node_digest),
+        *(replace(file, path=f"node{file.path}") for file in node),
+        *(replace(file, path=f"control{file.path}") for file in server),
+        File("node/restarts", lines(restarts)),
+    ]
+    return Payload(_archive(members), node_digest, control_digest)
+
+
+def _digest(site: Site, files: Sequence[File]) -> str:
+    return site.digest(sorted((file.path, file.text) for file in files))
+
+
+def _programs(site: Site) -> Iterator[File]:
+    for each in site.plan.artifacts_of(site.node).downloads:
+        for program in _PROGRAMS.get(each.name, (each.name,)):
+            target, restarts = f"{_folder(each)}/{program}", _RESTARTS.get(each.name)
+            yield File(f"/usr/local/bin/{program}", target, link=True, restarts=restarts)
+
+
+def _inputs(site: Site, digest: str) -> Iterator[File]:
+    plan, mirror = site.plan, site.plan.spec.downloads.mirror
+    yield File("values.sh", shell_values(_values(site, digest)))
+    yield File("proxy.sh", shell_values(containerd.proxy_environment(plan)))
+    yield File("ca.crt", site.pki.ca.cert)
+    yield File("curlrc", curl_config(_curl_options(mirror) if mirror else {}))
+    if mirror and mirror.ca:
+        yield File("mirror-ca.crt", mirror.ca)
+    if site.node.role != "control-plane":
+        user = {"token": site.pki.join_token(site.instance)}
+        config = kubeconfig(plan.name, api_url(plan.facts.api_host), site.pki.ca.cert, user)
+        yield File("bootstrap.conf", documents(config))
+    if site.node.role == "worker":
+        yield File("join.yaml", kubeadm.join(site, f"{STAGED}/bootstrap.conf"))
+
+
+def _values(site: Site, digest: str) -> dict[str, Value]:
+    plan, node = site.plan, site.node
+    artifacts = plan.artifacts_of(node)
+    marks = {"instance": instance_mark(site.instance), "settings": digest, "reboot": node.reboot}
+    values: dict[str, Value] = {
+        "NODE": site.name,
+        "ROLE": node.role,
+        "ARCH": node.arch,
+        "INSTANCE": site.instance,
+        "MARKS": ",".join(f"kubeloft.io/{key}={value}" for key, value in marks.items()),
+        "API": host_port(plan.facts.api_host, API_PORT),
+        "PATIENCE": plan.spec.rollout.ready_seconds,
+        "PROGRAMS": (*_PACKAGES, *plan.needs.programs),
+        "PROGRAM_FOLDERS": [_folder(each) for each in artifacts.downloads],
+        "DOWNLOADS": [word for each in artifacts.downloads for word in _download(site, each)],
+        "IMAGES": artifacts.images,
+    }
+    if node.is_server:
+        values |= {
+            "ADMIN_GROUP": plan.spec.control_plane.admin_group or "",
+            "KUBEADM": _folder(Download("kubeadm", plan.spec.version, node.arch)) + "/kubeadm",
+            "PODS": control.pods(node),
+            "RENEWAL": plan.spec.certificates.renewal,
+            "URL_HOST": host_port(site.addresses[0], 0).removesuffix(":0"),
+            "VERSION": plan.spec.version,
+        }
+    return values
+
+
+def _download(site: Site, download: Download) -> tuple[str, str, str, str]:
+    """Its id, its URL, its SHA-256 if one is known, and the URL of its publisher's."""
+    downloads = site.plan.spec.downloads
+    prefix, sha256 = "https:/", download.sha256
+    if downloads.mirror:
+        prefix = downloads.mirror.url
+    elif site.artifact_server:
+        prefix, sha256 = f"{site.artifact_server}/files", site.checksums.get(download.id, sha256)
+    sha256 = downloads.checksums.get(download.id, sha256)
+    url, checksum_url = (
+        prefix + each.removeprefix("https:/") for each in (download.url, download.checksum_url)
+    )
+    return download.id, url, sha256 or "", "" if sha256 else checksum_url
+
+
+def _curl_options(mirror: Mirror) -> dict[str, str]:
+    return {
+        **({"user": ":".join(mirror.login)} if mirror.login else {}),
+        **({"cacert": f"{STAGED}/mirror-ca.crt"} if mirror.ca else {}),
+        **({"insecure": ""} if mirror.insecure else {}),
+    }
+
+
+def _folder(download: Download) -> str:
+    return f"/opt/kubeloft/{download.id}"
+
+
+def _archive(files: Sequence[File]) -> str:
+    """It unpacks into a folder that only root can enter, so modes matter only once placed."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
+        for file in sorted(files, key=lambda each: each.path):
+            entry, data = tarfile.TarInfo(file.path), file.text.encode()
+            entry.mode = 0o600 if file.secret else 0o644
+            if file.link:
+                entry.type, entry.linkname = tarfile.SYMTYPE, file.text
+            else:
+                entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    packed = io.BytesIO()
+    # GzipFile, as gzip.compress writes a header that differs between Python versions.
+    with gzip.GzipFile(fileobj=packed, mode="wb", mtime=0) as writer:
+        writer.write(buffer.getvalue())
+    return b64encode(packed.getvalue()).decode()

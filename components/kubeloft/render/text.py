@@ -1,0 +1,78 @@
+"""Files for nodes, and the quoting that keeps users' text as text in each format."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+import yaml
+
+Value = str | int | Sequence[str]
+
+
+@dataclass(frozen=True)
+class File:
+    """A file that kubeloft keeps on a node, and removes when it is no longer wanted."""
+
+    path: str
+    text: str
+    secret: bool = False  # Only root may read it.
+    link: bool = False  # `text` is where it points.
+    restarts: str | None = None  # A unit in /etc/systemd/system, enabled and restarted on a change.
+
+
+def unit(name: str, sections: Mapping[str, Sequence[str]], *, start: bool = True) -> File:
+    """A systemd unit, from the lines of each section."""
+    text = "\n".join(f"[{title}]\n" + lines(each) for title, each in sections.items())
+    return File(f"/etc/systemd/system/{name}", text, restarts=name if start else None)
+
+
+def lines(each: Sequence[str]) -> str:
+    return "".join(f"{line}\n" for line in each)
+
+
+def shell_values(values: Mapping[str, Value]) -> str:
+    """Assignments for bash to source."""
+
+    def literal(value: Value) -> str:
+        return shlex.quote(str(value)) if isinstance(value, str | int) else f"({shlex.join(value)})"
+
+    return lines([f"{key}={literal(value)}" for key, value in sorted(values.items())])
+
+
+def command_line(arguments: Sequence[str]) -> str:
+    """Arguments for a unit's `ExecStart`, where `%` and `$` would otherwise expand."""
+    quoted = (f'"{re.sub(_BACKSLASHED, _BACKSLASH, each)}"' for each in arguments)
+    return " ".join(quoted).replace("%", "%%").replace("$", "$$")
+
+
+def environment_file(values: Mapping[str, str]) -> str:
+    """For a unit's `EnvironmentFile`, which expands nothing; bash reads it the same way."""
+    special = r'[\\"$`]'
+    return lines([f'{k}="{re.sub(special, _BACKSLASH, v)}"' for k, v in values.items()])
+
+
+def curl_config(options: Mapping[str, str]) -> str:
+    """For `curl --config`, which keeps a login out of the process list."""
+
+    def quoted(value: str) -> str:
+        return re.sub(_BACKSLASHED, _BACKSLASH, value).replace("\n", "\\n").replace("\r", "\\r")
+
+    return lines([f'{k} = "{quoted(v)}"' if v else k for k, v in options.items()])
+
+
+def documents(*each: Mapping[str, object]) -> str:
+    return yaml.dump_all(each, Dumper=yaml.CSafeDumper, width=4096)
+
+
+@cache
+def script(name: str) -> str:
+    """A file under shell/, without its comments and indents: each node's state holds a copy."""
+    source = files("kubeloft").joinpath("shell", f"{name}.sh").read_text()
+    return lines([s for line in source.splitlines() if (s := line.strip()) and s[0] != "#"])
+
+
+_BACKSLASHED = r'[\\"]'
+_BACKSLASH = r"\\\g<0>"

@@ -1,0 +1,65 @@
+# The certificates of control-plane and etcd nodes.
+# shellcheck shell=bash
+: "${STATE:?}" "${STAGED:?}" "${ROLE:?}" "${PODS:?}"
+
+# Make those that are missing.
+issue_certificates() {
+  if [[ $ROLE == etcd ]]; then
+    local name
+    for name in server peer healthcheck-client; do phase certs "etcd-$name" || return; done
+    # It has no CA to sign a kubelet's certificate with, so the kubelet asks with a token.
+    [[ -e /etc/kubernetes/kubelet.conf ]] ||
+      install -m 0600 "$STAGED/bootstrap.conf" /etc/kubernetes/bootstrap-kubelet.conf
+    return
+  fi
+  phase certs all || return
+  if [[ ! -e /etc/kubernetes/kubelet.conf || ! -e /var/lib/kubelet/pki/kubelet-client-current.pem ]]; then
+    rm -f /etc/kubernetes/kubelet.conf
+    phase kubeconfig all && free_kubelet_certificate || return
+  fi
+  share_admin_conf
+}
+
+# Move the certificate to the file that the kubelet rotates, sparing kubeadm's later restart.
+free_kubelet_certificate() {
+  local conf=/etc/kubernetes/kubelet.conf pem=/var/lib/kubelet/pki/kubelet-client-current.pem
+  mkdir -p "${pem%/*}"
+  (umask 077 && awk '/client-.*-data:/ {print $2}' $conf | base64 -d >"${pem/current/first}")
+  sed -Ei "s#(client-(certificate|key))-data: .*#\1: $pem#" $conf
+  ln -sf "${pem/current/first}" $pem
+}
+
+share_admin_conf() {
+  if [[ ${ADMIN_GROUP-} ]]; then groupadd --force "$ADMIN_GROUP"; fi
+  chown "root:${ADMIN_GROUP:-root}" /etc/kubernetes/admin.conf
+  chmod "$([[ ${ADMIN_GROUP-} ]] && echo 0640 || echo 0600)" /etc/kubernetes/admin.conf
+}
+
+# New files only. etcd reads them at each handshake, so members whose certificates have expired
+# find each other again before any of them is restarted.
+renew_files() {
+  local name names=(etcd-server etcd-peer etcd-healthcheck-client)
+  [[ $ROLE == etcd ]] || names=(all)
+  for name in "${names[@]}"; do
+    kubeadm certs renew "$name" --config /etc/kubernetes/kubeadm.yaml
+  done
+  [[ $ROLE == etcd ]] || share_admin_conf
+}
+
+renew_if_asked() {
+  [[ ${RENEWAL:?} != "$(cat "$STATE/renewal")" ]] || return 0
+  renew_files
+  echo "$RENEWAL" >"$STATE/renewal"
+}
+
+# The timer's verb. etcd needs no restart, so two nodes that renew together cost no quorum.
+renew() {
+  local name
+  joined || return 0
+  openssl x509 -checkend $((90 * 86400)) -noout -in /etc/kubernetes/pki/etcd/peer.crt && return
+  renew_files
+  for name in "${PODS[@]}"; do
+    [[ $name == etcd ]] || crictl ps --quiet --name "^$name\$" | xargs -r crictl stop --timeout 30
+  done
+  await_pods || fail "a control-plane pod did not return after its certificate was renewed"
+}

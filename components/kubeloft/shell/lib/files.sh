@@ -1,0 +1,59 @@
+# Make a staged tree of files real. $STATE/active keeps the last tree that proved healthy.
+# shellcheck shell=bash
+: "${STATE:?}" "${STAGED:?}"
+
+entries() { [[ ! -d $1 ]] || find "$1" -mindepth 2 ! -type d -printf '/%P\n'; }
+
+same() {
+  if [[ -L $1 || -L $2 ]]; then [[ $(readlink "$1") == "$(readlink "$2")" ]]; else cmp -s "$1" "$2"; fi
+}
+
+# place NEW OLD: install NEW's files, remove those that only OLD has, and print what changed.
+# A file that differs from OLD counts even if it is in place: a killed run may have put it there.
+place() {
+  local path
+  while read -r path; do
+    if same "$1$path" "$path"; then
+      same "$1$path" "$2$path" || echo "$path"
+      continue
+    fi
+    mkdir -p "${path%/*}"
+    cp -P --preserve=mode --remove-destination "$1$path" "$path.kubeloft"
+    mv -f "$path.kubeloft" "$path"
+    echo "$path"
+  done < <(entries "$1")
+  while read -r path; do
+    [[ -e $1$path || -L $1$path ]] && continue
+    [[ ! $path =~ ^/etc/systemd/system/[^/]+$ ]] || systemctl disable --now "${path##*/}" >&2 || true
+    rm -f "$path"
+    rmdir "${path%/*}" 2>/dev/null || true
+    echo "$path"
+  done < <(entries "$2")
+}
+
+# switch NEW OLD: place the files, and restart each unit that a changed one names.
+switch() {
+  local changed units
+  changed=$(place "$1" "$2")
+  [[ $changed ]] || return 0
+  # Each line of `restarts` is a path and a unit.
+  mapfile -t units < <(cat "$1/restarts" "$2/restarts" 2>/dev/null |
+    awk 'NR == FNR {changed[$0]; next} $1 in changed && !seen[$2]++ {print $2}' <(echo "$changed") - |
+    while read -r unit; do [[ ! -e /etc/systemd/system/$unit ]] || echo "$unit"; done)
+  systemctl daemon-reload
+  ((${#units[@]})) || return 0
+  systemctl enable --no-reload "${units[@]}"
+  systemctl reset-failed "${units[@]}" 2>/dev/null || true
+  systemctl restart "${units[@]}" && return
+  for unit in "${units[@]}"; do systemctl -q is-active "$unit" || journal "$unit"; done
+  return 1
+}
+
+# commit NAME: record that the staged tree is the one in service.
+commit() {
+  install -d -m 0700 "$STATE/active"
+  rm -rf "$STATE/active/$1.new"
+  cp -a "$STAGED/$1" "$STATE/active/$1.new"
+  rm -rf "${STATE:?}/active/$1"
+  mv "$STATE/active/$1.new" "$STATE/active/$1"
+}

@@ -1,0 +1,126 @@
+# Stage binaries and images. On a node that has joined, nothing that runs is disturbed.
+# shellcheck shell=bash
+: "${STATE:?}" "${STAGED:?}" "${DOWNLOADS:?}" "${IMAGES:?}" "${PROGRAMS:?}" "${ARCH:?}" "${ROLE:?}"
+
+prepare() {
+  if command -v cloud-init; then
+    timeout 900 cloud-init status --wait || (($? != 124)) || fail "cloud-init still ran after 900 s"
+  fi
+  local ca=/etc/kubernetes/pki/ca.crt machine
+  [[ ! -e $ca ]] || cmp -s "$ca" "$STAGED/ca.crt" ||
+    fail "it belongs to another cluster, whose CA is in $ca; reset it or choose another machine"
+  machine=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
+  [[ $machine == "$ARCH" ]] || fail "it is $machine, not $ARCH; set arch on its pool"
+  install_packages
+  download_all
+  joined || activate_files
+  pull_images
+  if joined && [[ $ROLE != worker ]]; then renew_if_asked; fi
+}
+
+# shellcheck source=/dev/null
+with_proxy() (set -a && source "$STAGED/proxy.sh" && "$@")
+
+install_packages() {
+  local each missing=()
+  for each in "${PROGRAMS[@]}"; do # program:package
+    command -v "${each%:*}" || missing+=("${each#*:}")
+  done
+  ((${#missing[@]})) || return 0
+  say "installing ${missing[*]}"
+  if command -v dnf; then
+    with_proxy dnf install -y "${missing[@]/iproute2/iproute}"
+    return
+  fi
+  apt_get update
+  apt_get install -y --no-install-recommends "${missing[@]}"
+}
+
+# Automatic updates may hold apt's locks for minutes, and apt can wait for only one of them.
+apt_get() {
+  local end=$((SECONDS + 900)) said
+  until said=$(DEBIAN_FRONTEND=noninteractive with_proxy apt-get -q "$@" 2>&1); do
+    echo "$said"
+    said=$(grep -m1 'Could not get lock' <<<"$said") || fail "apt-get $1 failed"
+    ((SECONDS < end)) || fail "gave up after 900 s waiting for apt: $said"
+    say "$said"
+    sleep 3
+  done
+}
+
+fetch() {
+  with_proxy curl --config "$STAGED/curlrc" --fail --silent --show-error --location --globoff \
+    --retry 4 --retry-connrefused --connect-timeout 20 --speed-time 60 --speed-limit 1000 "$@"
+}
+
+# download ID URL SHA256 CHECKSUM_URL
+download() {
+  local file=$STATE/downloads/$1 wanted=$3 found try
+  for try in 1 2 3; do # curl's own retries leave out a transfer that is cut short.
+    fetch --output "$file" "$2" && break
+    (($? != 22 && try < 3)) || fail "cannot download $2"
+  done
+  [[ $wanted ]] || wanted=$(fetch "$4" |
+    awk -v name="${2##*/}" 'length($1) == 64 && (NF == 1 || $2 == name || $2 == "*" name) {print $1}') ||
+    fail "cannot download $4; give the SHA-256 of $1 under downloads.checksums"
+  found=$(sha256sum <"$file")
+  [[ ${found%% *} == "$wanted" ]] ||
+    fail "$2 has SHA-256 ${found%% *}, not ${wanted:-one its publisher lists}; nothing was installed"
+  echo "$wanted" >"$file.sha256"
+}
+
+unpack() {
+  local file=$STATE/downloads/$1 folder=/opt/kubeloft/$1
+  rm -rf "$folder.new"
+  mkdir -p "$folder.new"
+  if [[ $2 == *gz ]]; then
+    tar -xzf "$file" -C "$folder.new" --no-same-owner --transform 's#.*/##'
+  else
+    chmod 0755 "$file"
+    mv "$file" "$folder.new/${1%%-*}"
+  fi
+  mv "$file.sha256" "$folder.new/.sha256"
+  rm -rf "$folder"
+  mv "$folder.new" "$folder"
+}
+
+# Verify every download before unpacking any.
+download_all() {
+  local i has wanted=()
+  rm -rf "$STATE/downloads"
+  mkdir "$STATE/downloads"
+  for ((i = 0; i < ${#DOWNLOADS[@]}; i += 4)); do
+    has=$(cat "/opt/kubeloft/${DOWNLOADS[i]}/.sha256" 2>/dev/null || true)
+    [[ $has && $has == "${DOWNLOADS[i + 2]:-$has}" ]] || wanted+=("$i")
+  done
+  for i in "${wanted[@]}"; do download "${DOWNLOADS[@]:i:4}" & done
+  gather
+  for i in "${wanted[@]}"; do unpack "${DOWNLOADS[@]:i:2}" & done
+  gather
+  rm -rf "$STATE/downloads"
+}
+
+gather() {
+  wait
+  [[ ! -e $STATE/failure ]] || exit 1
+}
+
+# With the staged mirrors and proxy, which the running containerd may not have yet.
+pull_images() {
+  local image present
+  present=$(ctr -n k8s.io images check --quiet)
+  for image in "${IMAGES[@]}"; do
+    grep -qxF "$image" <<<"$present" || pull "$image" &
+  done
+  gather
+}
+
+pull() {
+  local try
+  for try in 1 2 3; do
+    with_proxy ctr -n k8s.io images pull --local --hosts-dir "$STAGED/node/etc/containerd/certs.d" \
+      "$1" >/dev/null && return
+    sleep "$try"
+  done
+  fail "cannot pull $1"
+}
