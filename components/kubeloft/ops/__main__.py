@@ -25,6 +25,7 @@ _VERBS = {
     "ready": "ready:ready",
     "serving": "serving:wait",
     "encrypt": "encryption:rewrite",
+    "sweep-aws": "sweep.aws:sweep",
 }
 
 

@@ -5,11 +5,12 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from kubeloft.model import kind
+from kubeloft.spec.platforms.aws import Aws
 from kubeloft.spec.platforms.custom import Custom
 from kubeloft.spec.platforms.local import Local
 
 Platform = Annotated[
-    Local | Custom,
+    Local | Aws | Custom,
     Field(discriminator="kind"),
     BeforeValidator(kind),
 ]

@@ -1,0 +1,155 @@
+"""The nodes' instances, and the bastion."""
+
+from collections.abc import Sequence
+
+import pulumi_aws as aws
+from pulumi import Input, InvokeOutputOptions, Output, Resource, ResourceOptions
+
+from kubeloft.infra import Login, Machine
+from kubeloft.plan import Node
+from kubeloft.platforms.aws.balancer import Balancer
+from kubeloft.platforms.aws.firewall import Firewall
+from kubeloft.platforms.aws.network import Network
+from kubeloft.platforms.aws.site import Site, claimed
+from kubeloft.platforms.cloud import Access
+from kubeloft.spec.platforms.aws import IMAGES
+from kubeloft.versions import Arch
+
+_SIZES = {"amd64": "m6i.large", "arm64": "m6g.large"}
+_BASTION_SIZES = {"amd64": "t3.micro", "arm64": "t4g.micro"}
+_DISK_GB = 50
+# A change to any of these restarts or replaces an instance. A new name does that, in its turn.
+_FROZEN = [
+    "ami",
+    "associatePublicIpAddress",
+    "instanceMarketOptions",
+    "instanceType",
+    "privateDnsNameOptions",
+    "rootBlockDevice",
+    "subnetId",
+    "userData",
+]
+# One hop: the token never reaches a pod that is off the host's network.
+_METADATA: aws.ec2.InstanceMetadataOptionsArgsDict = {
+    "http_endpoint": "enabled",
+    "http_tokens": "required",
+    "http_put_response_hop_limit": 1,
+}
+
+
+class Fleet:
+    def __init__(
+        self,
+        site: Site,
+        network: Network,
+        firewall: Firewall,
+        access: Access,
+        profile: aws.iam.InstanceProfile | None,
+        sweep: Sequence[Resource],
+    ) -> None:
+        self._site, self._network, self._firewall, self._access = site, network, firewall, access
+        self._profile, self._sweep = profile, sweep
+        self._images: dict[tuple[str, Arch], Output[str]] = {}
+        self._bastion = self._make_bastion() if site.spec.bastion else None
+
+    def machine(self, node: Node, balancer: Balancer) -> Machine:
+        part = node.name.removeprefix(f"{self._site.plan.name}-")
+        instance = self._instance(part, node)
+        login, reached = self._access.reach(
+            node.name,
+            instance.id,
+            instance.private_ip,
+            bastion=self._bastion,
+            after=self._firewall.ssh,
+        )
+        member = [balancer.add(part, instance)] if node.role == "control-plane" else []
+        integrated = self._site.spec.integration
+        return Machine(
+            instance=instance.id,
+            name=instance.id if integrated else node.name,
+            addresses=[instance.private_ip],
+            login=login,
+            after=[reached, *member],
+            provider_id=Output.concat(f"aws:///{node.zone}/", instance.id) if integrated else None,
+        )
+
+    def _instance(self, part: str, node: Node) -> aws.ec2.Instance:
+        site, firewall, chosen = self._site, self._firewall, node.machine
+        assert node.zone
+        tags = site.tags(part, node.tags)
+        integrated = site.spec.integration
+        profile = self._profile if node.role == "control-plane" else None
+        before = [*self._network.way_out.get(node.zone, ()), *firewall.egress, *self._sweep]
+        return aws.ec2.Instance(
+            site.named(part),
+            ami=self._image(chosen.image, node.arch),
+            instance_type=chosen.size or _SIZES[node.arch],
+            subnet_id=self._network.private[node.zone],
+            associate_public_ip_address=False,
+            vpc_security_group_ids=[firewall.groups[each].id for each in ("nodes", node.role)],
+            iam_instance_profile=profile.name if profile else None,
+            user_data=self._access.user_data(node.name),
+            metadata_options=_METADATA,
+            # The cloud controller manager then expects the instance's id as the node's name.
+            private_dns_name_options={"hostname_type": "resource-name"} if integrated else None,
+            instance_market_options={"market_type": "spot"} if chosen.spot else None,
+            root_block_device=_root_disk(chosen.disk_gb or _DISK_GB, tags),
+            # Safe from the console, yet a replacement can still remove its predecessor.
+            disable_api_termination=site.spec.protect and node.is_server,
+            force_destroy=True,
+            tags=claimed(tags, firewall.cluster_id, "owned") if integrated else tags,
+            opts=site.with_options(ResourceOptions(depends_on=before, ignore_changes=_FROZEN)),
+        )
+
+    def _make_bastion(self) -> Login:
+        site, spec = self._site, self._site.spec
+        # No hyphen before the number, or a pool called bastion could make the same name.
+        part = f"bastion{spec.bastion_generation if spec.bastion_generation > 1 else ''}"
+        name, zone, arch = f"{site.plan.name}-{part}", spec.home_zones[0], spec.arch or "amd64"
+        routes = self._network.way_in.get(zone, [])
+        instance = aws.ec2.Instance(
+            site.named(part),
+            ami=self._image(spec.image, arch),
+            instance_type=_BASTION_SIZES[arch],
+            subnet_id=self._network.public[zone],
+            vpc_security_group_ids=[self._firewall.groups["bastion"].id],
+            user_data=self._access.user_data(name),
+            metadata_options=_METADATA,
+            root_block_device=_root_disk(None, site.tags(part)),
+            tags=site.tags(part),
+            opts=site.with_options(ResourceOptions(depends_on=routes, ignore_changes=_FROZEN)),
+        )
+        address = aws.ec2.Eip(
+            site.named(part),
+            domain="vpc",
+            instance=instance.id,
+            tags=site.tags(part),
+            opts=site.opts,
+        )
+        return self._access.reach(
+            name, instance.id, address.public_ip, bastion=None, after=self._firewall.ssh
+        )[0]
+
+    def _image(self, chosen: str | None, arch: Arch) -> Input[str]:
+        image = chosen or "ubuntu-24.04"
+        if image not in IMAGES:
+            return image
+        if (image, arch) not in self._images:
+            owner, pattern = IMAGES[image]
+            self._images[image, arch] = aws.ec2.get_ami_output(
+                owners=[owner],
+                filters=[{"name": "name", "values": [pattern.format(arch)]}],
+                most_recent=True,
+                opts=InvokeOutputOptions(provider=self._site.opts.provider),
+            ).id
+        return self._images[image, arch]
+
+
+def _root_disk(size: int | None, tags: dict[str, str]) -> aws.ec2.InstanceRootBlockDeviceArgsDict:
+    return {
+        "volume_type": "gp3",
+        "volume_size": size,
+        "encrypted": True,
+        "delete_on_termination": True,
+        "tags": tags,
+    }
