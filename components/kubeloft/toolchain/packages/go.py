@@ -66,6 +66,12 @@ def build(recipe: Recipe) -> Path:
     return cached(f"packages/go/{recipe.name}-{recipe.version}-{digest}", make)
 
 
+def programs(recipe: Recipe, prefix: str = "") -> dict[str, Path]:
+    """Return the recipe's programs as the entries of an archive."""
+    folder = build(recipe)
+    return {prefix + name: folder / name for name in recipe.programs}
+
+
 def source(module: str, version: str) -> Path:
     """Return a module's read-only folder."""
     with tempfile.TemporaryDirectory() as outside:
