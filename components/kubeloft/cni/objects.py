@@ -1,0 +1,183 @@
+"""Builders for the few kinds of object that make up a network's agent."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from kubeloft.needs import API_PORT, Facts
+
+Json = dict[str, Any]
+NAMESPACE = "kube-system"
+READ = ("get", "list", "watch")
+PRIVILEGED = {"privileged": True}
+NET_ADMIN = {"capabilities": {"add": ["NET_ADMIN", "NET_RAW"]}}
+PORTMAP = {"type": "portmap", "capabilities": {"portMappings": True}}
+_RBAC = "rbac.authorization.k8s.io"
+
+
+@dataclass(frozen=True)
+class Mount:
+    """A volume, and the path at which a container sees it."""
+
+    name: str
+    path: str
+    source: Json
+    read_only: bool = False
+    annotations: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def host(
+        cls,
+        name: str,
+        path: str,
+        kind: str = "DirectoryOrCreate",
+        *,
+        at: str | None = None,
+        read_only: bool = False,
+    ) -> Self:
+        """The node's `path`, seen at the same path unless `at` gives another."""
+        return cls(name, at or path, {"hostPath": {"path": path, "type": kind}}, read_only)
+
+    @classmethod
+    def files(cls, name: str, path: str, texts: Mapping[str, str]) -> Self:
+        """Files carried in the pod's annotations: unlike a ConfigMap's, a change rolls the pods."""
+        keys = {file: f"kubeloft.io/{file}" for file in texts}
+        items = [
+            {"path": file, "fieldRef": {"fieldPath": f"metadata.annotations['{key}']"}}
+            for file, key in keys.items()
+        ]
+        annotations = {keys[file]: text for file, text in texts.items()}
+        return cls(name, path, {"downwardAPI": {"items": items}}, True, annotations)
+
+
+CNI_BIN = Mount.host("cni-bin", "/opt/cni/bin")
+CNI_CONF = Mount.host("cni-conf", "/etc/cni/net.d")
+XTABLES_LOCK = Mount.host("xtables-lock", "/run/xtables.lock", "FileOrCreate")
+MODULES = Mount.host("modules", "/lib/modules", "", read_only=True)
+
+
+@dataclass(frozen=True)
+class Container:
+    name: str
+    image: str
+    command: Sequence[str] = ()  # Empty: the image's own.
+    env: Mapping[str, str | Json] = field(default_factory=dict)  # A value, or a `valueFrom`.
+    mounts: Sequence[Mount] = ()
+    security: Mapping[str, Any] = field(default_factory=dict)
+    requests: Mapping[str, str] = field(default_factory=dict)
+    more: Mapping[str, Any] = field(default_factory=dict)  # Other fields, as the API takes them.
+
+    def json(self) -> Json:
+        return _present(
+            name=self.name,
+            image=self.image,
+            command=list(self.command),
+            env=[
+                {"name": name, "value" if isinstance(value, str) else "valueFrom": value}
+                for name, value in self.env.items()
+            ],
+            volumeMounts=[
+                _present(name=each.name, mountPath=each.path, readOnly=each.read_only)
+                for each in self.mounts
+            ],
+            securityContext=dict(self.security),
+            resources=_present(requests=dict(self.requests)),
+            **self.more,
+        )
+
+
+def pod_field(path: str) -> Json:
+    """For `Container.env`: one of the pod's own fields, such as `spec.nodeName`."""
+    return {"fieldRef": {"fieldPath": path}}
+
+
+def api_environment(facts: Facts) -> dict[str, str]:
+    """Sends a client straight to the API, so that it need not wait for kube-proxy."""
+    return {"KUBERNETES_SERVICE_HOST": facts.api_host, "KUBERNETES_SERVICE_PORT": str(API_PORT)}
+
+
+def metadata(name: str) -> Json:
+    return {"name": name, "namespace": NAMESPACE}
+
+
+def rule(resources: Sequence[str], verbs: Sequence[str] = READ, group: str = "") -> Json:
+    return {"apiGroups": [group], "resources": list(resources), "verbs": list(verbs)}
+
+
+def account(name: str, rules: Sequence[Json]) -> list[Json]:
+    """A service account, and its rights in the whole cluster."""
+    own = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(name)}
+    return [own, *_grant(name, rules, {"kind": "ServiceAccount", **metadata(name)})]
+
+
+def user(name: str, rules: Sequence[Json]) -> list[Json]:
+    """The rights of whoever holds a client certificate for `name`."""
+    return _grant(name, rules, {"apiGroup": _RBAC, "kind": "User", "name": name})
+
+
+def config_map(name: str, data: Mapping[str, str]) -> Json:
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata(name), "data": dict(data)}
+
+
+def secret(name: str, texts: Mapping[str, Any]) -> Json:
+    """Each text may be a `FromPki`."""
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": metadata(name),
+        "stringData": dict(texts),
+    }
+
+
+def daemon_set(
+    name: str, containers: Sequence[Container], init: Sequence[Container] = (), **pod: Any
+) -> Json:
+    """An agent on every node's own network, as `account(name)`. `pod` adds to the pod's spec."""
+    mounts = {mount.name: mount for each in (*init, *containers) for mount in each.mounts}
+    annotations = {k: v for each in mounts.values() for k, v in each.annotations.items()}
+    spec = _present(
+        hostNetwork=True,
+        priorityClassName="system-node-critical",
+        serviceAccountName=name,
+        tolerations=[{"operator": "Exists"}],
+        initContainers=[each.json() for each in init],
+        containers=[each.json() for each in containers],
+        volumes=[{"name": each.name, **each.source} for each in mounts.values()],
+    )
+    labels = {"app": name}
+    template = {"metadata": _present(labels=labels, annotations=annotations), "spec": spec | pod}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "DaemonSet",
+        "metadata": metadata(name),
+        "spec": {
+            # So that a setting which crashes the agent stops the roll at the first node.
+            "minReadySeconds": 5,
+            "selector": {"matchLabels": labels},
+            "template": template,
+        },
+    }
+
+
+def conflist(name: str, plugin: Json, version: str = "1.0.0") -> str:
+    """A CNI configuration: `plugin`, then host ports."""
+    return json.dumps({"name": name, "cniVersion": version, "plugins": [plugin, PORTMAP]})
+
+
+def install(source: str, name: str) -> str:
+    """A shell command that puts a CNI configuration in place, never half written."""
+    return f"cp {source} {CNI_CONF.path}/.new && mv {CNI_CONF.path}/.new {CNI_CONF.path}/{name}"
+
+
+def _grant(name: str, rules: Sequence[Json], subject: Json) -> list[Json]:
+    head = {"apiVersion": f"{_RBAC}/v1", "metadata": {"name": name}}
+    role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": name}
+    return [
+        {**head, "kind": "ClusterRole", "rules": list(rules)},
+        {**head, "kind": "ClusterRoleBinding", "roleRef": role, "subjects": [subject]},
+    ]
+
+
+def _present(**fields: Any) -> Json:
+    return {key: value for key, value in fields.items() if value}
