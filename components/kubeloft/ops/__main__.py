@@ -26,6 +26,7 @@ _VERBS = {
     "serving": "serving:wait",
     "encrypt": "encryption:rewrite",
     "sweep-aws": "sweep.aws:sweep",
+    "sweep-gcp": "sweep.gcp:sweep",
 }
 
 

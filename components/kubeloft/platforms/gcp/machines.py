@@ -1,0 +1,151 @@
+"""The VMs: the nodes, which have no public address, and the bastion."""
+
+import re
+from collections.abc import Sequence
+
+from pulumi import Input, Output, Resource, ResourceOptions
+from pulumi_gcp import compute
+
+from kubeloft.infra import Login
+from kubeloft.plan import Node
+from kubeloft.platforms.cloud import Access
+from kubeloft.platforms.gcp.identity import Account
+from kubeloft.platforms.gcp.network import Network
+from kubeloft.platforms.gcp.site import BASTION, SERVICES, Site
+from kubeloft.spec.platforms.gcp import DEFAULT_IMAGE, IMAGE_FAMILIES, series
+
+HYPERDISK = "hyperdisk-balanced"
+PERSISTENT_DISK = "pd-balanced"
+
+# All that would stop or replace a VM. Disks are attached by others: disks.py and the CSI driver.
+_FROZEN = (
+    "attachedDisks",
+    "bootDisk",
+    "machineType",
+    "metadata",
+    "networkInterfaces",
+    "scheduling",
+    "serviceAccount",
+    "shieldedInstanceConfig",
+    "zone",
+)
+
+
+def node(
+    site: Site,
+    net: Network,
+    access: Access,
+    node: Node,
+    account: Account | None,
+    after: Sequence[Resource],
+) -> compute.Instance:
+    image = node.machine.image or DEFAULT_IMAGE
+    balanced = [SERVICES] if site.spec.integration and node.role != "etcd" else []
+    identity: compute.InstanceServiceAccountArgsDict | None = None
+    if account and node.role == "control-plane":
+        identity = {"email": account.email, "scopes": ["cloud-platform"]}
+    return compute.Instance(
+        site.logical(node.name),
+        name=node.name,
+        project=site.spec.project,
+        zone=node.zone,
+        machine_type=size(node),
+        boot_disk={
+            "initialize_params": {
+                "image": IMAGE_FAMILIES.get((image, node.arch), image),
+                "size": node.machine.disk_gb or 50,
+                "type": disk_type(node),
+                "labels": site.labels | dict(node.tags),
+            }
+        },
+        network_interfaces=[{"subnetwork": net.subnet, "nic_type": _nic_type(node)}],
+        scheduling=_scheduling(node),
+        service_account=identity,
+        metadata=_metadata(access, node.name, image),
+        tags=[site.physical(each) for each in (node.role, *balanced)],
+        labels=site.labels | dict(node.tags),
+        allow_stopping_for_update=False,
+        opts=_options(site, [*net.egress, *after]),
+    )
+
+
+def bastion(site: Site, net: Network, access: Access, rules: Sequence[Resource]) -> Login:
+    spec, name = site.spec, site.physical(BASTION)
+    # A project that trusts only its own images needs the bastion to use one too.
+    image = spec.image if spec.image and spec.arch != "arm64" else DEFAULT_IMAGE
+    public = compute.Address(
+        site.logical(BASTION),
+        name=name,
+        project=spec.project,
+        region=spec.region,
+        labels=site.labels,
+        opts=site.opts,
+    )
+    vm = compute.Instance(
+        site.logical(BASTION),
+        name=name,
+        project=spec.project,
+        zone=min(site.plan.fabric.zones),
+        machine_type="e2-micro",
+        boot_disk={"initialize_params": {"image": IMAGE_FAMILIES.get((image, "amd64"), image)}},
+        network_interfaces=[
+            {"subnetwork": net.subnet, "access_configs": [{"nat_ip": public.address}]}
+        ],
+        metadata=_metadata(access, name, image),
+        tags=[name],
+        labels=site.labels,
+        allow_stopping_for_update=False,
+        opts=_options(site, []),
+    )
+    login, _ = access.reach(name, vm.instance_id, public.address, bastion=None, after=rules)
+    return login
+
+
+def address(vm: compute.Instance) -> Output[str]:
+    return vm.network_interfaces.apply(lambda each: str(each[0].network_ip))
+
+
+def size(node: Node) -> str:
+    default = "c4a" if node.arch == "arm64" else "e2"
+    return node.machine.size or f"{default}-standard-{2 if node.is_server else 4}"
+
+
+def disk_type(node: Node) -> str:
+    """From the fourth generation on, machines take Hyperdisk and nothing else."""
+    return HYPERDISK if _generation(node) >= 4 else PERSISTENT_DISK
+
+
+def _generation(node: Node) -> int:
+    found = re.search(r"\d", series(size(node)))
+    return int(found[0]) if found else 1  # `custom-4-8192` is an N1.
+
+
+def _nic_type(node: Node) -> str | None:
+    return "GVNIC" if _generation(node) >= 3 or node.arch == "arm64" else None
+
+
+def _scheduling(node: Node) -> compute.InstanceSchedulingArgsDict | None:
+    if node.machine.spot:
+        return {
+            "provisioning_model": "SPOT",
+            "preemptible": True,
+            "automatic_restart": False,
+            "on_host_maintenance": "TERMINATE",
+            "instance_termination_action": "STOP",
+        }
+    # Machines with GPUs, and Tau T2A, cannot migrate live.
+    if re.fullmatch(r"a\d.*|g[2-9]|t2a", series(size(node))):
+        return {"on_host_maintenance": "TERMINATE"}
+    return None
+
+
+def _metadata(access: Access, machine: str, image: str) -> dict[str, Input[str]]:
+    """Google's Debian has no cloud-init, but any image for GCP runs a startup script."""
+    closed = {"block-project-ssh-keys": "TRUE", "enable-oslogin": "FALSE"}
+    if image == "ubuntu-24.04":
+        return {**closed, "user-data": access.user_data(machine)}
+    return {**closed, "startup-script": access.startup_script(machine)}
+
+
+def _options(site: Site, after: Sequence[Resource]) -> ResourceOptions:
+    return site.options(ResourceOptions(depends_on=after, ignore_changes=list(_FROZEN)))
