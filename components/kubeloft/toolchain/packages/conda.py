@@ -3,6 +3,7 @@
 import asyncio
 import tempfile
 from pathlib import Path
+from typing import Literal
 
 import rattler
 from rattler.exceptions import GatewayError, InstallerError
@@ -29,6 +30,7 @@ def package(name: str, version: str, build: str = "*") -> Path:
 
 
 async def _install(spec: str, prefix: Path) -> None:
+    subdir: Literal["linux-64", "linux-aarch64"]
     subdir = "linux-64" if host.arch() == "amd64" else "linux-aarch64"
     gateway = rattler.Gateway(cache_dir=cache.root() / "packages/conda/index")
     found = await gateway.query(["conda-forge"], [subdir], [spec], recursive=False)

@@ -108,13 +108,11 @@ def _runtime(
 
 def containerd(version: str) -> Recipe:
     module = "github.com/containerd/containerd/v2"
-    # In the shared graph, crictl would raise an older containerd to the one that it requires.
-    shared = _runtime(containerd=version)
     return Recipe(
         "containerd",
         version,
         {name: f"{module}/cmd/{name}" for name in ("containerd", "ctr", "containerd-shim-runc-v2")},
-        require=shared if shared == _runtime() else shared[:1],
+        require=_runtime(containerd=version),
         variables={f"{module}/version.Version": f"v{version}"},
         tags=("no_btrfs", "no_devmapper", "no_zfs", "no_aufs", "no_tracing"),
     )
