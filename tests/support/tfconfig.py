@@ -86,8 +86,8 @@ def _by_pulumi_name(found):
 
 def _pulumi_name(field, taken):
     name = field.name
-    if field.many and not name.endswith("s"):
-        plural = re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(x|ch|sh)$", r"\1e", name)) + "s"
+    if field.many and (name.endswith("address") or not name.endswith("s")):
+        plural = re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(s|x|ch|sh)$", r"\1e", name)) + "s"
         name = name if plural in taken else plural
     return _RENAMED.get(name) or re.sub(r"_(.)", lambda found: found[1].upper(), name)
 

@@ -18,16 +18,9 @@ from kubeloft.render import userdata
 
 FIRST_SECONDS = 900
 AGAIN_SECONDS = 120
-_BOOT_SECONDS = 600
 _KEYS_PER_LOGIN = 5  # sshd hangs up at the sixth key that it refuses.
 
 _STRICT = "set -euo pipefail\numask 077\n"
-# The rest of the first boot may restart sshd or hold apt's lock. Its verdict is not ours to judge.
-_BOOTED = f"""\
-if command -v cloud-init >/dev/null; then
-  timeout {_BOOT_SECONDS} cloud-init status --wait >/dev/null || true
-fi
-"""
 _NEW_HOST_KEY = f"""\
 cat >{userdata.HOST_KEY}.new
 ssh-keygen -y -f {userdata.HOST_KEY}.new >/dev/null
@@ -43,7 +36,7 @@ Request = Mapping[str, Any]
 def first(request: Request) -> None:
     """Either host key passes, since a run may have been killed after it changed the key."""
     seed, machine = request["seed"], request["machine"]
-    script = _STRICT + _NEW_HOST_KEY + _authorize(request) + _BOOTED
+    script = _STRICT + _NEW_HOST_KEY + _authorize(request)
     key = sshkeys.private(seed, host_purpose(machine))
     _change(request, [host_purpose(machine), boot_purpose(machine)], script, key, FIRST_SECONDS)
 
@@ -88,7 +81,7 @@ async def _run(
     request: Request, trusted: list[str], generations: Sequence[int], script: str, stdin: str
 ) -> None:
     try:
-        async with asyncio.timeout(_BOOT_SECONDS + 60), AsyncExitStack() as stack:
+        async with asyncio.timeout(180), AsyncExitStack() as stack:
             proxy = request.get("proxy")
             tunnel = await stack.enter_async_context(ssh.connect(proxy)) if proxy else None
             session = await _log_in(request, trusted, generations, tunnel)
