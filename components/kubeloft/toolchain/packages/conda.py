@@ -13,13 +13,13 @@ from kubeloft.toolchain import cache, progress
 from kubeloft.toolchain.packages import host
 
 
-def package(name: str, version: str, build: str = "*") -> Path:
+def package(name: str, version: str) -> Path:
     """Return the prefix that holds the package."""
 
     def make(folder: Path) -> None:
         with progress.step(f"Fetching {name} {version} from conda-forge"):
             try:
-                asyncio.run(_install(f"{name} =={version} {build}", folder))
+                asyncio.run(_install(f"{name} =={version}", folder))
             except (GatewayError, InstallerError) as error:
                 raise KubeloftError(
                     f"Could not fetch {name} {version} from conda-forge: {error}\n"

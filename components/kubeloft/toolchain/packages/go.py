@@ -18,7 +18,8 @@ from kubeloft.toolchain.cache import cached, root
 from kubeloft.toolchain.packages import conda, host
 
 OLDEST = (1, 26, 6)  # What Pulumi's go.mod asks for.
-CONDA_VERSION = "1.26.8"
+TOOLCHAIN = "go1.26.8"
+BOOTSTRAP = "1.26.3"  # conda-forge lags behind, so its Go only fetches the one above.
 # Inlining and debug data cost much compile time. The standard library keeps its inlining.
 _FLAGS = ("-trimpath", "-gcflags=all=-l -dwarf=false", "-gcflags=std=-dwarf=false")
 
@@ -131,7 +132,6 @@ def _go(folder: Path, *arguments: str, cgo: bool = False) -> str:
     environment = {
         "GOPROXY": proxies,
         "CGO_ENABLED": str(int(cgo)),
-        "CC": "gcc",  # conda-forge's Go would look for conda-forge's compiler.
         "GOFLAGS": "-buildvcs=false -mod=mod",
         "GOGC": "400",
         "GOOS": "linux",
@@ -146,8 +146,13 @@ def _go(folder: Path, *arguments: str, cgo: bool = False) -> str:
 def _toolchain() -> tuple[str, str]:
     program = shutil.which("go")
     if not program or _version(program) < OLDEST:
-        program = str(conda.package("go", CONDA_VERSION, "nocgo*") / "go/bin/go")
-    return program, without_direct(host.run(program, "env", "GOPROXY").strip())
+        program = str(conda.package("go", BOOTSTRAP) / "go/bin/go")
+    proxies = without_direct(host.run(program, "env", "GOPROXY").strip())
+    if _version(program) < OLDEST:
+        with progress.step(f"Fetching {TOOLCHAIN} as a Go module"):
+            newer = {"GOTOOLCHAIN": TOOLCHAIN, "GOPROXY": proxies}
+            program = host.run(program, "env", "GOROOT", env=newer).strip() + "/bin/go"
+    return program, proxies
 
 
 def _version(program: str) -> tuple[int, ...]:
