@@ -82,6 +82,7 @@ class Facts:
     api_host: str  # In every node's hosts file, so pods on the host network resolve it too.
     control_plane_count: int
     worker_count: int
+    kube_proxy_mode: str = "iptables"
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,10 @@ class Part(Spec):
 
     def objects(self, facts: Facts) -> Sequence[Object]:
         return ()
+
+    def commitments(self, facts: Facts) -> Mapping[str, str]:
+        """The keys, in full, that may not change on a live cluster, with their values."""
+        return {}
 
     def problems(self, facts: Facts) -> Sequence[str]:
         """Reasons to refuse the stack, each as `key: value: cause; way out`."""

@@ -4,8 +4,17 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
+from kubeloft.cni.calico import Calico
+from kubeloft.cni.cilium import Cilium
+from kubeloft.cni.contiv import Contiv
 from kubeloft.cni.flannel import Flannel
 from kubeloft.cni.none import NoCni
+from kubeloft.cni.opensdn import OpenSdn
+from kubeloft.cni.weave import Weave
 from kubeloft.model import kind
 
-Cni = Annotated[Flannel | NoCni, Field(discriminator="kind"), BeforeValidator(kind)]
+Cni = Annotated[
+    Flannel | Calico | Cilium | Weave | OpenSdn | Contiv | NoCni,
+    Field(discriminator="kind"),
+    BeforeValidator(kind),
+]

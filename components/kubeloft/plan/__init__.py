@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
+from kubeloft.addons.dns import Dns
 from kubeloft.errors import KubeloftError
 from kubeloft.needs import Fabric, Facts, Needs, Part
 from kubeloft.plan import artifacts, checks, firewall, nodes, ranges
@@ -78,6 +79,7 @@ class Plan:
             api_host=API_HOST,
             control_plane_count=len(self.control_plane),
             worker_count=len(self.workers),
+            kube_proxy_mode=self.spec.kube_proxy.mode,
         )
 
     @cached_property
@@ -86,8 +88,10 @@ class Plan:
         spec = self.spec
         chosen = (
             spec.cni,
+            Dns(),
             spec.platform,
             spec.registry,
+            *spec.addons.chosen,
         )
         return tuple(part for part in chosen if part is not None)
 

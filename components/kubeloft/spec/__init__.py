@@ -9,6 +9,7 @@ from kubeloft.addons.registry import Registry
 from kubeloft.cni import Cni
 from kubeloft.cni.flannel import Flannel
 from kubeloft.model import Spec, matching
+from kubeloft.spec.addons import AddonsSpec
 from kubeloft.spec.components import (
     ApiServerSpec,
     ComponentSpec,
@@ -53,6 +54,7 @@ class ClusterSpec(Spec):
     registry: Annotated[Registry | None, BeforeValidator(_fills_in)] = Field(
         default=None, description="An image registry in the cluster. Absent: none."
     )
+    addons: AddonsSpec = Field(default_factory=AddonsSpec, description="Optional programs.")
     mirrors: dict[RegistryName, Mirror] = Field(
         default={}, description='A replacement for each image registry, or for all as `"*"`.'
     )

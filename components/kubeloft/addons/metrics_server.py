@@ -1,0 +1,150 @@
+"""metrics-server, for `kubectl top` and the horizontal pod autoscaler."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from kubeloft.cni import objects as k
+from kubeloft.cni.objects import Container, Json, Mount
+from kubeloft.model import Whole
+from kubeloft.needs import Facts, Flow, FromPki, Needs, Object, Part, Role
+from kubeloft.pki import Pair, Pki
+
+IMAGE = "registry.k8s.io/metrics-server/metrics-server:v0.8.1"
+_NAME = "metrics-server"
+_LABELS = {"app": _NAME}
+_KUBELET_PORT = 10250
+_PORT = 4443
+_RBAC = "rbac.authorization.k8s.io"
+
+
+class MetricsServer(Part):
+    replicas: Whole = Field(default=1, ge=1, le=10, description="How many pods serve it.")
+
+    def needs(self, facts: Facts) -> Needs:
+        reason = "the kubelet, for metrics-server"
+        hosts: tuple[Role, ...] = ("control-plane", "worker")
+        flows = [Flow("tcp", _KUBELET_PORT, reason=reason, sources=hosts)]
+        if any(kept.overlaps(nodes) for kept in facts.non_masquerade for nodes in facts.nodes):
+            flows.append(Flow("tcp", _KUBELET_PORT, reason=reason, ranges=facts.pods))
+        return Needs(flows=tuple(flows), other_images=(IMAGE,))
+
+    def objects(self, facts: Facts) -> Sequence[Object]:
+        pair = {
+            "tls.crt": FromPki(lambda pki: _serving(pki).cert),
+            "tls.key": FromPki(lambda pki: _serving(pki).key),
+        }
+        ports = [{"name": "https", "port": 443, "targetPort": _PORT}]
+        service = {"selector": _LABELS, "ports": ports}
+        return [
+            *_rights(),
+            k.secret(_NAME, pair),
+            self._deployment(),
+            {"apiVersion": "v1", "kind": "Service", "metadata": k.metadata(_NAME), "spec": service},
+            _api_service(),
+        ]
+
+    def _deployment(self) -> Json:
+        tls = Mount("tls", "/tls", {"secret": {"secretName": _NAME}}, read_only=True)
+        spread = {
+            "maxSkew": 1,
+            "topologyKey": "kubernetes.io/hostname",
+            "whenUnsatisfiable": "ScheduleAnyway",
+            "labelSelector": {"matchLabels": _LABELS},
+        }
+        pod = {
+            "serviceAccountName": _NAME,
+            "priorityClassName": "system-cluster-critical",
+            "topologySpreadConstraints": [spread],
+            "containers": [_container(tls).json()],
+            "volumes": [{"name": tls.name, **tls.source}],
+        }
+        return {
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": k.metadata(_NAME),
+            "spec": {
+                "replicas": self.replicas,
+                "selector": {"matchLabels": _LABELS},
+                "template": {"metadata": {"labels": _LABELS}, "spec": pod},
+            },
+        }
+
+
+def _serving(pki: Pki) -> Pair:
+    return pki.certificate(f"kubeloft:{_NAME}", [f"{_NAME}.{k.NAMESPACE}.svc"])
+
+
+def _container(tls: Mount) -> Container:
+    def probe(path: str) -> Json:
+        return {"httpGet": {"scheme": "HTTPS", "port": _PORT, "path": path}, "periodSeconds": 5}
+
+    args = [
+        f"--secure-port={_PORT}",
+        f"--tls-cert-file={tls.path}/tls.crt",
+        f"--tls-private-key-file={tls.path}/tls.key",
+        "--metric-resolution=15s",
+        "--kubelet-preferred-address-types=InternalIP",  # No DNS knows the nodes' names.
+        "--kubelet-insecure-tls",  # Each kubelet signs its own serving certificate.
+    ]
+    security = {
+        "runAsNonRoot": True,
+        "runAsUser": 65534,
+        "readOnlyRootFilesystem": True,
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    more = {
+        "args": args,
+        "readinessProbe": probe("/readyz"),
+        "livenessProbe": probe("/livez") | {"failureThreshold": 12},
+    }
+    requests = {"cpu": "100m", "memory": "200Mi"}
+    return Container(_NAME, IMAGE, mounts=[tls], security=security, requests=requests, more=more)
+
+
+def _api_service() -> Json:
+    return {
+        "apiVersion": "apiregistration.k8s.io/v1",
+        "kind": "APIService",
+        "metadata": {"name": "v1beta1.metrics.k8s.io"},
+        "spec": {
+            "group": "metrics.k8s.io",
+            "version": "v1beta1",
+            "groupPriorityMinimum": 100,
+            "versionPriority": 100,
+            "service": k.metadata(_NAME),
+            "caBundle": FromPki(lambda pki: b64encode(pki.ca.cert.encode()).decode()),
+        },
+    }
+
+
+def _rights() -> list[Json]:
+    rules = [
+        k.rule(["nodes", "pods"]),
+        k.rule(["nodes/metrics"], ["get"]),
+        # It has the API server authenticate and authorise its callers.
+        k.rule(["tokenreviews"], ["create"], "authentication.k8s.io"),
+        k.rule(["subjectaccessreviews"], ["create"], "authorization.k8s.io"),
+    ]
+    front_proxy = {
+        "apiVersion": f"{_RBAC}/v1",
+        "kind": "RoleBinding",
+        "metadata": k.metadata(_NAME),
+        "roleRef": {
+            "apiGroup": _RBAC,
+            "kind": "Role",
+            "name": "extension-apiserver-authentication-reader",
+        },
+        "subjects": [{"kind": "ServiceAccount", **k.metadata(_NAME)}],
+    }
+    labels = {f"{_RBAC}/aggregate-to-view": "true"}  # `edit` and `admin` include `view`.
+    readers = {
+        "apiVersion": f"{_RBAC}/v1",
+        "kind": "ClusterRole",
+        "metadata": {"name": "metrics-reader", "labels": labels},
+        "rules": [k.rule(["nodes", "pods"], group="metrics.k8s.io")],
+    }
+    return [*k.account(_NAME, rules), front_proxy, readers]

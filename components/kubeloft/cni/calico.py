@@ -1,0 +1,219 @@
+"""Calico, from its operator's chart: as the whole network, or for policy alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from ipaddress import ip_network
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from kubeloft.cni.pairing import Paired, unproven
+from kubeloft.model import Address, Ip, Many, Network, Spec, Whole, Word
+from kubeloft.needs import Facts, Flow, Needs, Object, Release
+from kubeloft.versions import Chart
+
+Json = dict[str, Any]
+Asn = Annotated[Whole, Field(ge=1, le=2**32 - 2)]
+_REPOSITORY = "https://docs.tigera.io/calico/charts"
+_PINS = {"3.31": ("v3.31.7", "v1.40.15"), "3.32": ("v3.32.1", "v1.42.3")}  # Calico, its operator.
+# Installed under 3.31 too, which brings its own: Helm could not adopt those at an upgrade.
+_DEFINITIONS = Chart(_REPOSITORY, "crd.projectcalico.org.v1", "v3.32.1")
+_NAMESPACE = "tigera-operator"
+_ENCAPSULATION = {"vxlan": "VXLAN", "ipip": "IPIP", "bgp": "None"}
+_BLOCK = {4: 26, 6: 122}
+
+
+class Operator(Paired):
+    """What every use of Calico shares."""
+
+    product: ClassVar[str] = "Calico"
+    tested: ClassVar[Mapping[str, range]] = {"3.31": range(32, 36), "3.32": range(34, 37)}
+
+    version: Literal["3.31", "3.32"] | None = Field(
+        default=None, description="Calico's, in quotes. Default: the newest that fits Kubernetes."
+    )
+
+    def needs(self, facts: Facts) -> Needs:
+        calico, operator = _PINS[self.line(facts)]
+
+        def images(*names: str) -> tuple[str, ...]:
+            return tuple(f"quay.io/calico/{name}:{calico}" for name in names)
+
+        return Needs(
+            flows=(Flow("tcp", 5473, reason="Calico Typha"),),
+            kernel_modules=("ip_set",),
+            images=images("node", "cni"),
+            other_images=(
+                f"quay.io/tigera/operator:{operator}",
+                *images("typha", "kube-controllers", "apiserver"),
+            ),
+            charts=(_DEFINITIONS, self._chart(facts)),
+        )
+
+    def problems(self, facts: Facts) -> Sequence[str]:
+        small = [
+            f"network.pods: {each} is smaller than a Calico block (/{_BLOCK[each.version]}); "
+            "widen it"
+            for each in facts.pods
+            if each.prefixlen > _BLOCK[each.version]
+        ]
+        return [*super().problems(facts), *small]
+
+    def warnings(self, facts: Facts) -> Sequence[str]:
+        return [*super().warnings(facts), *unproven(facts, f"{self.key}: Calico")]
+
+    def _chart(self, facts: Facts) -> Chart:
+        return Chart(_REPOSITORY, "tigera-operator", _PINS[self.line(facts)][0])
+
+    def _releases(self, facts: Facts, ipam: str, network: Json, felix: Json) -> list[Object]:
+        addresses = {
+            f"nodeAddressAutodetectionV{each.version}": {"kubernetes": "NodeInternalIP"}
+            for each in facts.pods
+        }
+        # Calico's rules must be in the same framework as kube-proxy's.
+        dataplane = {"linuxDataplane": facts.kube_proxy_mode.capitalize()}
+        installation = {
+            "cni": {"type": "Calico", "ipam": {"type": ipam}},
+            "calicoNetwork": addresses | dataplane | network,
+            "flexVolumePath": "None",  # For Istio alone, at the cost of another image.
+        }
+        values = {
+            "installation": installation,
+            "defaultFelixConfiguration": {"enabled": True, "usageReportingEnabled": False, **felix},
+            "goldmane": {"enabled": False},
+            "whisker": {"enabled": False},
+        }
+        return [
+            Release("calico-crds", _NAMESPACE, _DEFINITIONS, {}),
+            Release("calico", _NAMESPACE, self._chart(facts), values),
+        ]
+
+
+class CalicoPolicy(Operator):
+    """Calico's plugin wires up the pods; the other network routes and masquerades their ranges."""
+
+    key: ClassVar[str] = "policy"
+
+    kind: Literal["calico"] = "calico"
+
+    def over(self, facts: Facts, pod_mtu: int) -> list[Object]:
+        pools = [
+            {"cidr": str(each), "encapsulation": "None", "natOutgoing": "Disabled"}
+            for each in facts.pods
+        ]
+        network = {"bgp": "Disabled", "mtu": pod_mtu, "ipPools": pools}
+        return self._releases(facts, "HostLocal", network, {})
+
+
+class CalicoPeer(Spec):
+    address: Ip = Field(description="The router's address.")
+    asn: Asn = Field(description="The router's AS number.")
+
+
+class Calico(Operator):
+    kind: Literal["calico"] = "calico"
+    mode: Word[Literal["vxlan", "ipip", "bgp"]] = Field(
+        default="vxlan", description="A tunnel, or plain `bgp` routes with none."
+    )
+    encryption: Word[Literal["none", "wireguard"]] = Field(
+        default="none", description="For pod traffic between nodes."
+    )
+    asn: Asn = Field(default=64512, description="The AS number that `peers` see.")
+    peers: Many[CalicoPeer] = Field(default=(), description="Routers that learn the pod routes.")
+
+    def needs(self, facts: Facts) -> Needs:
+        shared = super().needs(facts)
+        modules = [each for each in (self.mode, self.encryption) if each not in ("bgp", "none")]
+        return replace(
+            shared,
+            flows=(*shared.flows, *self._flows(facts)),
+            kernel_modules=(*shared.kernel_modules, *modules),
+            mtu_overhead=self._overhead(facts),
+            routed_pods=self.mode == "bgp",
+        )
+
+    def objects(self, facts: Facts) -> Sequence[Object]:
+        pool = {"encapsulation": _ENCAPSULATION[self.mode], "natOutgoing": "Enabled"}
+        network = {
+            "bgp": "Enabled" if self._speaks_bgp else "Disabled",
+            "mtu": facts.link_mtu - self._overhead(facts),
+            "ipPools": [{"cidr": str(each), **pool} for each in facts.pods],
+        }
+        encrypted = {each.version for each in facts.pods if self.encryption == "wireguard"}
+        felix = {"wireguardEnabled": 4 in encrypted, "wireguardEnabledV6": 6 in encrypted}
+        peers = [
+            _resource(
+                "BGPPeer",
+                each.address,
+                {"peerIP": str(each.address), "asNumber": each.asn, "localASNumber": self.asn},
+            )
+            for each in self.peers
+        ]
+        # Calico masquerades what goes to no pool. A disabled pool hands out no addresses.
+        kept = [
+            _resource(
+                "IPPool", each, {"cidr": str(each), "disabled": True, "disableBGPExport": True}
+            )
+            for each in dict.fromkeys(facts.non_masquerade)
+        ]
+        return [*self._releases(facts, "Calico", network, felix), *peers, *kept]
+
+    def commitments(self, facts: Facts) -> Mapping[str, str]:
+        return {"cni.mode": self.mode, "cni.encryption": self.encryption}
+
+    def problems(self, facts: Facts) -> Sequence[str]:
+        return [*super().problems(facts), *self._problems(facts)]
+
+    @property
+    def _speaks_bgp(self) -> bool:
+        return self.mode != "vxlan" or bool(self.peers)
+
+    def _overhead(self, facts: Facts) -> int:
+        """WireGuard takes the tunnel's place; it does not wrap it."""
+        ipv6 = 20 if any(each.version == 6 for each in facts.pods) else 0
+        if self.encryption == "wireguard":
+            return 60 + ipv6
+        return {"vxlan": 50 + ipv6, "ipip": 20, "bgp": 0}[self.mode]
+
+    def _flows(self, facts: Facts) -> Iterator[Flow]:
+        if self.mode == "vxlan":
+            yield Flow("udp", 4789, reason="Calico VXLAN")
+        if self.mode == "ipip":
+            yield Flow("ipip", reason="Calico IP-in-IP")
+        if self._speaks_bgp:
+            yield Flow("tcp", 179, reason="Calico BGP")
+        if routers := tuple(ip_network(each.address) for each in self.peers):
+            yield Flow("tcp", 179, reason="Calico BGP peers", ranges=routers)
+        for each in facts.pods if self.encryption == "wireguard" else ():
+            yield Flow("udp", 51820 if each.version == 4 else 51821, reason="Calico WireGuard")
+
+    def _problems(self, facts: Facts) -> Iterator[str]:
+        families = {each.version for each in facts.pods}
+        if self.mode == "ipip" and 6 in families:
+            yield "cni.mode: ipip carries no IPv6; use vxlan or bgp"
+        addresses = [each.address for each in self.peers]
+        for address in dict.fromkeys(addresses):
+            if addresses.count(address) > 1:
+                yield f"cni.peers: {address} is listed twice; keep one"
+            if address.version not in families:
+                yield (
+                    f"cni.peers: {address} is IPv{address.version}, which the cluster lacks; "
+                    "give the router's other address"
+                )
+        for kept in facts.non_masquerade:
+            for pods in filter(kept.overlaps, facts.pods):
+                yield (
+                    f"network.nonMasquerade: {kept} overlaps network.pods: {pods}, and Calico's "
+                    "pools may not overlap; list only ranges outside the pods'"
+                )
+
+
+def _resource(kind: str, subject: Address | Network, spec: Json) -> Json:
+    """In the stored API group: the served one answers only once the network is up."""
+    name = subject.exploded.translate(str.maketrans(".:/", "---"))
+    return {
+        "apiVersion": "crd.projectcalico.org/v1",
+        "kind": kind,
+        "metadata": {"name": f"kubeloft-{name}"},
+        "spec": spec,
+    }

@@ -1,0 +1,60 @@
+"""What a pod network is known to work with: releases of Kubernetes, and kinds of machine."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from pydantic import Field
+
+from kubeloft.needs import Facts, Part
+
+
+class Paired(Part):
+    """A network whose `version` chooses among pinned release lines."""
+
+    product: ClassVar[str]
+    key: ClassVar[str] = "cni"
+    tested: ClassVar[Mapping[str, range]]  # Each line's Kubernetes minors, oldest line first.
+
+    version: str | None = None
+    allow_untested: bool = Field(
+        default=False, description="Accept a Kubernetes version that its maker does not test."
+    )
+
+    def line(self, facts: Facts) -> str:
+        return self.version or (self._fitting(facts) or list(self.tested))[-1]
+
+    def problems(self, facts: Facts) -> Sequence[str]:
+        if self.allow_untested or self.line(facts) in self._fitting(facts):
+            return ()
+        if fitting := self._fitting(facts):
+            way_out = f'set `{self.key}.version: "{fitting[-1]}"`'
+        else:
+            newest = max(minors[-1] for minors in self.tested.values())
+            way_out = f'use `version: "1.{newest}"` or another network'
+        return (f"{self._mismatch(facts)}; {way_out}, or set `{self.key}.allowUntested: true`",)
+
+    def warnings(self, facts: Facts) -> Sequence[str]:
+        untested = self.allow_untested and self.line(facts) not in self._fitting(facts)
+        return (self._mismatch(facts),) if untested else ()
+
+    def _fitting(self, facts: Facts) -> list[str]:
+        return [line for line, minors in self.tested.items() if facts.version.minor in minors]
+
+    def _mismatch(self, facts: Facts) -> str:
+        line = self.line(facts)
+        first, last = self.tested[line][0], self.tested[line][-1]
+        return (
+            f"{self.key}.version: {line}{'' if self.version else ' (the default)'}: "
+            f"{self.product} {line} is tested on Kubernetes 1.{first} to 1.{last}, "
+            f"not on {facts.version}"
+        )
+
+
+def unproven(facts: Facts, subject: str) -> Sequence[str]:
+    """The warning for a network that expects a kernel of its own."""
+    if not facts.fabric.shared_kernel:
+        return ()
+    return (
+        f"{subject} has never been run on {facts.platform}, whose machines share one kernel; "
+        "flannel and kube-router have",
+    )
