@@ -2,7 +2,7 @@
 
 import pulumi
 import pulumi_aws as aws
-from pulumi import ResourceOptions
+from pulumi import Output, ResourceOptions
 
 from kubeloft.infra import Attachment, Machine
 from kubeloft.plan import Disk
@@ -28,11 +28,11 @@ def attach(site: Site, disk: Disk, holder: Machine) -> Attachment:
             )
         ),
     )
-    checked = volume.availability_zone.apply(lambda zone: _check_zone(disk, zone))
+    stored = Output.all(volume.id, volume.availability_zone)
     attachment = aws.ec2.VolumeAttachment(
         site.named(disk.name),
         device_name="/dev/sdf",
-        volume_id=checked.apply(lambda _: volume.id),
+        volume_id=stored.apply(lambda known: _attachable(disk, *known)),
         instance_id=holder.instance,
         # EBS keeps a mounted volume attached. Stopping the holder would free it too, but the
         # holder may be an etcd member, or a node that stays.
@@ -43,10 +43,11 @@ def attach(site: Site, disk: Disk, holder: Machine) -> Attachment:
     return Attachment(id=attachment.id, path=path, after=[attachment])
 
 
-def _check_zone(disk: Disk, zone: str) -> None:
+def _attachable(disk: Disk, id: str, zone: str) -> str:
     """At preview the volume's zone is the stored one, so this stops a run before any change."""
     if zone != disk.holder.zone:
         raise pulumi.RunError(
             f"{disk.name}.node: {disk.holder.id} is in {disk.holder.zone}, and its volume cannot "
             f"leave {zone}; name a node in {zone}, or give this one `zone: {zone}`"
         )
+    return id

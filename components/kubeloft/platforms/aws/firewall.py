@@ -93,7 +93,7 @@ class Firewall:
         peer, protocol = opening.peer, opening.protocol
         group = self.groups.get(peer)
         every = {"tcp": (0, 65535), "udp": (0, 65535), "icmp": (-1, -1)}
-        first, last = opening.ports or every.get(protocol, (None, None))
+        first, last = opening.ports or every.get(protocol) or (None, None)
         inbound, outbound = aws.vpc.SecurityGroupIngressRule, aws.vpc.SecurityGroupEgressRule
         return (outbound if opening.outbound else inbound)(
             self._site.named(opening.name),

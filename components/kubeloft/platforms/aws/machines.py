@@ -17,7 +17,7 @@ from kubeloft.versions import Arch
 
 _SIZES = {"amd64": "m6i.large", "arm64": "m6g.large"}
 _BASTION_SIZES = {"amd64": "t3.micro", "arm64": "t4g.micro"}
-_DISK_GB = 50
+_DISK_GB, _BASTION_DISK_GB = 50, 20
 # A change to any of these restarts or replaces an instance. A new name does that, in its turn.
 _FROZEN = [
     "ami",
@@ -115,7 +115,7 @@ class Fleet:
             vpc_security_group_ids=[self._firewall.groups["bastion"].id],
             user_data=self._access.user_data(name),
             metadata_options=_METADATA,
-            root_block_device=_root_disk(None, site.tags(part)),
+            root_block_device=_root_disk(spec.disk_gb or _BASTION_DISK_GB, site.tags(part)),
             tags=site.tags(part),
             opts=site.with_options(ResourceOptions(depends_on=routes, ignore_changes=_FROZEN)),
         )
@@ -145,7 +145,7 @@ class Fleet:
         return self._images[image, arch]
 
 
-def _root_disk(size: int | None, tags: dict[str, str]) -> aws.ec2.InstanceRootBlockDeviceArgsDict:
+def _root_disk(size: int, tags: dict[str, str]) -> aws.ec2.InstanceRootBlockDeviceArgsDict:
     return {
         "volume_type": "gp3",
         "volume_size": size,

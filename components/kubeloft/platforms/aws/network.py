@@ -1,5 +1,7 @@
 """The VPC, its subnets, and the nodes' way out."""
 
+from ipaddress import IPv4Network
+
 import pulumi_aws as aws
 from pulumi import Input, Output, Resource
 
@@ -12,6 +14,7 @@ ANYWHERE = "0.0.0.0/0"
 
 def subnet_range(vpc: Range, zone: str, *, public: bool) -> str:
     """A range depends on its zone's letter alone, so no other zone can move it."""
+    assert isinstance(vpc, IPv4Network)
     eighths = list(vpc.subnets(3))
     blocks = list(eighths[-1].subnets(3)) if public else eighths
     return str(blocks[ZONE_LETTERS.index(zone[-1])])

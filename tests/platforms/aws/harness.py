@@ -1,0 +1,63 @@
+"""What pulumi-aws would answer, in the shapes that AWS uses."""
+
+import hashlib
+import os
+
+from tests.support import recording
+
+# The platform wants to see credentials, and no test may come upon real ones.
+os.environ.update(
+    AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test", AWS_EC2_METADATA_DISABLED="true"
+)
+
+CONFIG = {"kind": "aws", "region": "eu-west-1"}
+SIZE = "m7i.xlarge"
+ACCOUNT = "123456789012"
+OWN_VPC = {
+    "id": "vpc-0123456789abcdef0",
+    "subnets": {f"eu-west-1{zone}": f"subnet-0000000000000000{zone}" for zone in "ab"},
+    "publicSubnets": {f"eu-west-1{zone}": f"subnet-1111111111111111{zone}" for zone in "ab"},
+    "natAddresses": ["192.0.2.10", "192.0.2.11"],
+}
+_PREFIXES = {
+    "Eip": "eipalloc",
+    "Instance": "i",
+    "InternetGateway": "igw",
+    "NatGateway": "nat",
+    "RouteTable": "rtb",
+    "SecurityGroup": "sg",
+    "Subnet": "subnet",
+    "Volume": "vol",
+    "VolumeAttachment": "vai",
+    "Vpc": "vpc",
+}
+
+
+def outputs(type, name, inputs):
+    kind = type.rpartition(":")[2]
+    digest = hashlib.sha256(f"{kind} {name} {inputs.get('instanceId')}".encode()).digest()
+    unique = digest.hex()[:17]
+    arn = f"arn:aws:elasticloadbalancing:eu-west-1:{ACCOUNT}:{kind.lower()}/{name}/{unique}"
+    added = {
+        "Eip": {"publicIp": f"198.18.{digest[0]}.{digest[1]}"},
+        "Instance": {"privateIp": f"10.0.{digest[0]}.{digest[1]}"},
+        "InstanceProfile": {"name": f"profile-{unique}"},
+        "LoadBalancer": {"arn": arn, "dnsName": f"{unique}.elb.example"},
+        "Role": {"name": f"role-{unique}"},
+        "SecurityGroup": {"ownerId": ACCOUNT},
+        "TargetGroup": {"arn": arn},
+    }.get(kind, {})
+    return added | ({"id": f"{_PREFIXES[kind]}-{unique}"} if kind in _PREFIXES else {})
+
+
+def calls(token, args):
+    assert token == "aws:ec2/getAmi:getAmi"
+    return {"id": "ami-" + hashlib.sha256(repr(args["filters"]).encode()).hexdigest()[:16]}
+
+
+def config(platform=None, **keys):
+    return recording.stack(CONFIG | (platform or {}), **keys)
+
+
+def record(config):
+    return recording.record(config, calls=calls, outputs=outputs)
