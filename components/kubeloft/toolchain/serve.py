@@ -27,9 +27,9 @@ class Found(NamedTuple):
 
 
 def find(store: Store, path: str, registry: str | None) -> Found | None:
-    """Only what `bundle.json` lists is ever served, so no path can lead elsewhere."""
-    contents = store.record()["contents"]
+    """Only digests and what `bundle.json` lists are served, so no path can lead elsewhere."""
     if path.startswith(("/files/", "/charts/")):
+        contents = store.record()["contents"]
         return Found(store.folder / path[1:]) if path[1:] in contents else None
     if not (match := re.fullmatch(r"/v2/(.+)/(manifests|blobs)/([^/]+)", path)):
         return None
@@ -42,8 +42,6 @@ def find(store: Store, path: str, registry: str | None) -> Found | None:
     }
     digest = next((each for ref, each in images.items() if ref.tag == target), target)
     if not (images and re.fullmatch(oci.DIGEST, digest)):
-        return None
-    if f"oci/{oci.blob_path(digest)}" not in contents:
         return None
     if kind == "blobs":
         return Found(store.blob(digest), _BYTES, digest)

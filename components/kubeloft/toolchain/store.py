@@ -23,6 +23,7 @@ from kubeloft.versions import Chart, Download
 
 FORMAT = 1
 RECORD = "bundle.json"
+_LAYOUT, _INDEX = "oci/oci-layout", "oci/index.json"
 
 
 def sha256(path: Path) -> str:
@@ -86,7 +87,7 @@ class Store:
         if entry is None or arch not in entry["arches"]:
             return False
         digests = (entry["descriptor"]["digest"], *entry["arches"][arch])
-        return self._whole(record, *map(_blob_name, digests))
+        return self._whole(record, _LAYOUT, _INDEX, *map(_blob_name, digests))
 
     def add_image(
         self, ref: str, arch: str, layers: Sequence[Path], config: Mapping[str, Any]
@@ -193,13 +194,21 @@ class Store:
         for digest in {top["digest"]}.union(*arches.values()):
             entry = {"sha256": digest.removeprefix("sha256:"), "size": _size(self.blob(digest))}
             record["contents"].setdefault(_blob_name(digest), entry)
+        # A replaced image's blobs stay on disk for a pull under way, but no longer count.
+        used = {
+            _blob_name(digest)
+            for image in record["images"].values()
+            for digest in {image["descriptor"]["digest"]}.union(*image["arches"].values())
+        }
+        for unused in {n for n in record["contents"] if n.startswith("oci/blobs/")} - used:
+            del record["contents"][unused]
         manifests = [
             entry["descriptor"] | {"annotations": {"org.opencontainers.image.ref.name": each}}
             for each, entry in sorted(record["images"].items())
         ]
         index = {"schemaVersion": 2, "mediaType": oci.INDEX, "manifests": manifests}
-        self._put(record, "oci/oci-layout", oci.encode({"imageLayoutVersion": "1.0.0"}))
-        self._put(record, "oci/index.json", oci.encode(index))
+        self._put(record, _LAYOUT, oci.encode({"imageLayoutVersion": "1.0.0"}))
+        self._put(record, _INDEX, oci.encode(index))
 
     def _add_document(self, kind: str, body: Json) -> Json:
         return self.add_blob(oci.encode({"schemaVersion": 2, "mediaType": kind, **body}), kind)
