@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from kubeloft.model import Address, Network, Spec
-from kubeloft.versions import Chart, Version
+from kubeloft.versions import Arch, Chart, Version
 
 if TYPE_CHECKING:
     from kubeloft.pki import Pki
@@ -48,6 +48,7 @@ class Flow:
     sources: tuple[Role, ...] = field(default=ROLES, kw_only=True)
     targets: tuple[Role, ...] = field(default=ROLES, kw_only=True)
     ranges: tuple[Network, ...] = field(default=(), kw_only=True)
+    beneath: bool = field(default=False, kw_only=True)  # An underlay does not carry it.
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ class Facts:
     control_plane_count: int
     worker_count: int
     kube_proxy_mode: str = "iptables"
+    arches: tuple[Arch, ...] = ("amd64",)
+    tunnel: tuple[Network, ...] = ()  # With an underlay, the nodes' addresses in Kubernetes.
 
 
 @dataclass(frozen=True)

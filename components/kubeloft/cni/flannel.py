@@ -1,124 +1,146 @@
 """Flannel, with the portmap plugin for host ports."""
 
 import json
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from kubeloft.model import Port
+from kubeloft.cni import objects as k
+from kubeloft.model import Many, Port, Word, matching
 from kubeloft.needs import Facts, Flow, Needs, Object, Part
 
 IMAGE = "ghcr.io/flannel-io/flannel:v0.28.9"
 PLUGIN_IMAGE = "ghcr.io/flannel-io/flannel-cni-plugin:v1.9.1-flannel3"
-_META = {"name": "kube-flannel", "namespace": "kube-system"}
-_LABELS = {"app": "flannel"}
+_NAME = "kube-flannel"
+_PORTS = {"vxlan": 8472, "wireguard": 51820, "udp": 8285}
+_OVERHEAD = {"vxlan": 50, "host-gw": 0, "wireguard": 80, "udp": 28}
+_MODULES = {"vxlan": ("vxlan",), "wireguard": ("wireguard",), "udp": ("tun",)}
+
+Interface = Annotated[
+    str, matching(r"[A-Za-z0-9][-\w.]{0,14}", "expected an interface's name, such as eth1")
+]
 
 
 class Flannel(Part):
     kind: Literal["flannel"] = "flannel"
-    port: Port = Field(default=8472, description="The tunnel's UDP port.")
+    backend: Word[Literal["vxlan", "host-gw", "wireguard", "udp"]] = Field(
+        default="vxlan", description="How pod packets travel between nodes."
+    )
+    port: Port | None = Field(
+        default=None,
+        description="The tunnel's UDP port. Default: 8472 for vxlan, 8285 for udp, 51820 for "
+        "wireguard, whose IPv6 tunnel takes the next.",
+    )
+    interface: Many[Interface] = Field(
+        default=(),
+        description="Interfaces to try, in order. Default: the one with the node's address.",
+    )
 
     def needs(self, facts: Facts) -> Needs:
+        ports = sorted({self._port(each.version) for each in facts.pods} - {0})
         return Needs(
-            flows=(Flow("udp", self.port, reason="Flannel VXLAN"),),
-            kernel_modules=("vxlan",),
-            mtu_overhead=50,
+            flows=tuple(Flow("udp", port, reason=f"Flannel {self.backend}") for port in ports),
+            kernel_modules=_MODULES.get(self.backend, ()),
+            mtu_overhead=_OVERHEAD[self.backend] + self._uncounted(facts),
             images=(IMAGE, PLUGIN_IMAGE),
+            routed_pods=self.backend == "host-gw",
         )
 
     def objects(self, facts: Facts) -> Sequence[Object]:
-        rbac = "rbac.authorization.k8s.io"
-        rules = [
-            {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "list", "watch"]},
-            {"apiGroups": [""], "resources": ["nodes/status"], "verbs": ["patch"]},
-        ]
-        named = {"apiVersion": f"{rbac}/v1", "metadata": {"name": "kube-flannel"}}
-        return [
-            {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": _META},
-            {**named, "kind": "ClusterRole", "rules": rules},
-            {
-                **named,
-                "kind": "ClusterRoleBinding",
-                "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "kube-flannel"},
-                "subjects": [{"kind": "ServiceAccount", **_META}],
-            },
-            {"apiVersion": "v1", "kind": "ConfigMap", "metadata": _META, "data": self._data(facts)},
-            {
-                "apiVersion": "apps/v1",
-                "kind": "DaemonSet",
-                "metadata": _META,
-                "spec": {
-                    "selector": {"matchLabels": _LABELS},
-                    "template": {"metadata": {"labels": _LABELS}, "spec": _pod(facts)},
-                },
-            },
-        ]
+        rules = [k.rule(["nodes"]), k.rule(["nodes/status"], ["patch"])]
+        copy = ["cp", "-f", "/flannel", f"{k.CNI_BIN.path}/flannel"]
+        plugin = k.Container("plugin", PLUGIN_IMAGE, copy, mounts=[k.CNI_BIN])
+        return [*k.account(_NAME, rules), k.daemon_set(_NAME, [self._agent(facts)], [plugin])]
 
-    def _data(self, facts: Facts) -> dict[str, str]:
-        # Flannel takes the link's MTU and subtracts its own overhead.
-        backend = {"Type": "vxlan", "Port": self.port, "MTU": facts.link_mtu}
-        plugins = [
-            {"type": "flannel", "delegate": {"hairpinMode": True, "isDefaultGateway": True}},
-            {"type": "portmap", "capabilities": {"portMappings": True}},
-        ]
+    def commitments(self, facts: Facts) -> Mapping[str, str]:
+        return {"cni.backend": self.backend}
+
+    def problems(self, facts: Facts) -> Sequence[str]:
+        return list(self._problems(facts))
+
+    def warnings(self, facts: Facts) -> Sequence[str]:
+        if self.backend == "wireguard" and facts.fabric.shared_kernel:
+            return (
+                f"cni.backend: wireguard needs a module that {facts.platform} machines cannot "
+                "load; run `sudo modprobe wireguard` on this host first",
+            )
+        return ()
+
+    def settings(self, facts: Facts) -> dict[str, Any]:
+        """flanneld's `net-conf.json`."""
+        mtu = facts.link_mtu - self._uncounted(facts)  # Flannel subtracts its own overhead.
+        backends: dict[str, dict[str, int]] = {
+            "vxlan": {"Port": self._port(), "MTU": mtu},
+            "wireguard": {"ListenPort": self._port(), "ListenPortV6": self._port(6), "MTU": mtu},
+            "udp": {"Port": self._port()},
+        }
+        ranges = {each.version: str(each) for each in facts.pods}
         return {
-            "net-conf.json": json.dumps({"Network": str(facts.pods[0]), "Backend": backend}),
-            "cni.json": json.dumps({"name": "cbr0", "cniVersion": "0.3.1", "plugins": plugins}),
+            **{"Network" if family == 4 else "IPv6Network": r for family, r in ranges.items()},
+            **{f"EnableIPv{family}": family in ranges for family in (4, 6)},
+            "Backend": {"Type": self.backend, **backends.get(self.backend, {})},
         }
 
+    def _port(self, family: int = 4) -> int:
+        if self.backend == "host-gw":
+            return 0
+        return (self.port or _PORTS[self.backend]) + (self.backend == "wireguard" and family == 6)
 
-def _pod(facts: Facts) -> dict[str, Any]:
-    def field(name: str, path: str) -> dict[str, Any]:
-        return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
+    def _uncounted(self, facts: Facts) -> int:
+        """Flannel allows 50 bytes for VXLAN even over IPv6, whose header is 20 longer."""
+        return 20 if self.backend == "vxlan" and _has_ipv6(facts) else 0
 
-    config = {"name": "config", "mountPath": "/etc/kube-flannel"}
-    folders = {"bin": "/opt/cni/bin", "net": "/etc/cni/net.d", "run": "/run/flannel"}
-    mounts = {name: {"name": name, "mountPath": path} for name, path in folders.items()}
-    lock = {"name": "lock", "mountPath": "/run/xtables.lock"}
-    return {
-        "hostNetwork": True,
-        "priorityClassName": "system-node-critical",
-        "serviceAccountName": "kube-flannel",
-        "tolerations": [{"operator": "Exists"}],
-        "initContainers": [
-            {
-                "name": "plugin",
-                "image": PLUGIN_IMAGE,
-                "command": ["cp", "-f", "/flannel", "/opt/cni/bin/flannel"],
-                "volumeMounts": [mounts["bin"]],
+    def _agent(self, facts: Facts) -> k.Container:
+        delegate = {"hairpinMode": True, "isDefaultGateway": True}
+        texts = {
+            "net-conf.json": json.dumps(self.settings(facts)),
+            "cni.json": k.conflist("cbr0", {"type": "flannel", "delegate": delegate}, "0.3.1"),
+        }
+        config = k.Mount.files("config", "/etc/kube-flannel", texts)
+        mounts = [config, k.CNI_CONF, k.Mount.host("run", "/run/flannel"), k.XTABLES_LOCK]
+        if self.backend == "udp":  # runc lets any container open it, so no privilege is needed.
+            mounts.append(k.Mount.host("tun", "/dev/net/tun", "CharDevice"))
+        # Not in an init container: each costs every new node a second or more.
+        start = (
+            f"{k.install(f'{config.path}/cni.json', '10-flannel.conflist')} && "
+            f"exec /opt/bin/flanneld --ip-masq --kube-subnet-mgr {self._link_flags(facts)}"
+        )
+        return k.Container(
+            "flannel",
+            IMAGE,
+            ["sh", "-c", start],
+            env={
+                "NODE_NAME": k.pod_field("spec.nodeName"),
+                "IPS": k.pod_field("status.hostIPs"),
+                **k.api_environment(facts),
             },
-            {
-                "name": "config",
-                "image": IMAGE,
-                "command": [
-                    "cp",
-                    "/etc/kube-flannel/cni.json",
-                    "/etc/cni/net.d/10-flannel.conflist",
-                ],
-                "volumeMounts": [mounts["net"], config],
-            },
-        ],
-        "containers": [
-            {
-                "name": "flannel",
-                "image": IMAGE,
-                "command": ["/opt/bin/flanneld", "--ip-masq", "--kube-subnet-mgr", "--iface=$(IP)"],
-                "env": [
-                    field("NODE_NAME", "spec.nodeName"),
-                    field("IP", "status.hostIP"),
-                    # Straight to the API, so that Flannel need not wait for kube-proxy.
-                    {"name": "KUBERNETES_SERVICE_HOST", "value": facts.api_host},
-                    {"name": "KUBERNETES_SERVICE_PORT", "value": "6443"},
-                ],
-                "resources": {"requests": {"cpu": "100m", "memory": "50Mi"}},
-                "securityContext": {"capabilities": {"add": ["NET_ADMIN", "NET_RAW"]}},
-                "volumeMounts": [mounts["run"], lock, config],
-            }
-        ],
-        "volumes": [
-            {"name": "config", "configMap": {"name": "kube-flannel"}},
-            {"name": "lock", "hostPath": {"path": "/run/xtables.lock", "type": "FileOrCreate"}},
-            *({"name": name, "hostPath": {"path": path}} for name, path in folders.items()),
-        ],
-    }
+            mounts=mounts,
+            security=k.NET_ADMIN,
+            requests={"cpu": "100m", "memory": "50Mi"},
+        )
+
+    def _link_flags(self, facts: Facts) -> str:
+        """Flannel's own default is the default route's interface, which may be another."""
+        if self.interface:
+            return " ".join(f"--iface={each}" for each in self.interface)
+        own = dict(zip((e.version for e in facts.pods), ("${IPS%,*}", "${IPS#*,}"), strict=False))
+        if len(own) == 2:
+            return f'--iface="{own[4]}" --public-ipv6="{own[6]}"'
+        return '--iface="${IPS%,*}"'
+
+    def _problems(self, facts: Facts) -> Iterator[str]:
+        if self.backend == "host-gw" and self.port:
+            yield f"cni.port: {self.port}: host-gw has no tunnel; remove it, or use vxlan"
+        if self.backend == "wireguard" and self._port(6) > 65535:
+            yield f"cni.port: {self.port} leaves no port after it for IPv6; choose a lower one"
+        if self.backend == "udp" and _has_ipv6(facts):
+            yield "cni.backend: udp carries IPv4 only; use vxlan, host-gw or wireguard"
+        if self.backend == "udp" and "arm64" in facts.arches:
+            yield "cni.backend: udp is built for amd64 only, and a pool is arm64; use vxlan"
+        if self.interface and facts.tunnel:
+            yield f"cni.interface: {self.interface[0]} would bypass `underlay`; remove one of them"
+
+
+def _has_ipv6(facts: Facts) -> bool:
+    return any(each.version == 6 for each in facts.pods)

@@ -9,10 +9,11 @@ from typing import TypeVar
 from kubeloft.addons.dns import Dns
 from kubeloft.errors import KubeloftError
 from kubeloft.needs import Fabric, Facts, Needs, Part
-from kubeloft.plan import artifacts, checks, firewall, nodes, ranges
+from kubeloft.plan import artifacts, checks, firewall, nodes, ranges, underlay
 from kubeloft.plan.firewall import Rule
 from kubeloft.plan.nodes import Node
 from kubeloft.spec import ClusterSpec
+from kubeloft.spec.underlay import OVERHEAD
 from kubeloft.versions import Artifacts, Version
 
 __all__ = ["Disk", "Node", "Plan", "Rule", "make"]
@@ -69,7 +70,7 @@ class Plan:
             version=self.version,
             platform=self.spec.platform.kind,
             fabric=self.fabric,
-            link_mtu=self.fabric.mtu,
+            link_mtu=self.fabric.mtu - (OVERHEAD if self.spec.underlay else 0),
             nodes=node_ranges,
             pods=pods,
             services=services,
@@ -80,7 +81,13 @@ class Plan:
             control_plane_count=len(self.control_plane),
             worker_count=len(self.workers),
             kube_proxy_mode=self.spec.kube_proxy.mode,
+            arches=tuple(sorted({node.arch for node in self.nodes})),
+            tunnel=(self.spec.underlay.range,) if self.spec.underlay else (),
         )
+
+    def tunnel_addresses(self, node: Node) -> list[str]:
+        """With an underlay, what Kubernetes and etcd use in place of the machine's addresses."""
+        return [str(underlay.address(each, node)) for each in self.facts.tunnel]
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
@@ -88,6 +95,8 @@ class Plan:
         spec = self.spec
         chosen = (
             spec.cni,
+            spec.policy,
+            spec.underlay,
             Dns(),
             spec.platform,
             spec.registry,
@@ -141,9 +150,10 @@ class Plan:
     def no_proxy(self) -> tuple[str, ...]:
         """Ranges and names only, so that adding a node changes it nowhere."""
         facts = self.facts
-        own = (*facts.nodes, *facts.pods, *facts.services, *self.fabric.metadata_services)
+        own = (*facts.nodes, *facts.tunnel, *facts.pods, *facts.services)
         names = ("localhost", "127.0.0.0/8", "::1", API_HOST, ".svc", f".{facts.dns_domain}")
-        return _union([names, tuple(map(str, own)), self.spec.proxy.no_proxy])
+        local = (*map(str, own), *self.fabric.metadata_services)
+        return _union([names, local, self.spec.proxy.no_proxy])
 
     def problems(self) -> list[str]:
         return list(dict.fromkeys(checks.problems(self)))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from kubeloft.plan import ranges
+from kubeloft.plan import ranges, underlay
 from kubeloft.spec.pools import MAX_NODES
 
 if TYPE_CHECKING:
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _MAX_MEMBERS = 7
 _MAX_NAME = 40
+_IPV6_MTU = 1280
 
 
 def problems(plan: "Plan") -> Iterator[str]:
@@ -21,6 +22,7 @@ def problems(plan: "Plan") -> Iterator[str]:
     yield from _servers(plan)
     yield from ranges.problems(spec.network, plan.facts, len(plan.nodes))
     yield from _fabric(plan)
+    yield from _layers(plan)
     yield from spec.platform.spec_problems(plan.name, spec)
     for part in plan.parts:
         yield from part.problems(plan.facts)
@@ -38,6 +40,11 @@ def warnings(plan: "Plan") -> Iterator[str]:
                 f"network.adminAccess: {each} opens SSH and the API to the whole internet; "
                 "narrow it to your own addresses"
             )
+    if plan.facts.non_masquerade and not plan.fabric.routed_pods:
+        yield (
+            f"network.nonMasquerade: {plan.facts.platform} drops packets with a pod's address, so "
+            "pods reach these ranges only by a link of your own, such as a VPN on each node"
+        )
     for part in plan.parts:
         yield from part.warnings(plan.facts)
 
@@ -82,6 +89,19 @@ def _servers(plan: "Plan") -> Iterator[str]:
         yield "controlPlane.schedulable: false leaves no node for pods; add a worker or remove it"
 
 
+def _layers(plan: "Plan") -> Iterator[str]:
+    if plan.spec.policy:
+        yield from plan.spec.policy.problems_over(plan.spec.cni)
+    for each in plan.facts.tunnel:
+        yield from underlay.problems(each, plan.nodes)
+    left = plan.facts.link_mtu - plan.needs.mtu_overhead
+    if left < _IPV6_MTU and any(each.version == 6 for each in plan.facts.pods):
+        yield (
+            f"cni: {plan.spec.cni.kind} leaves pods an MTU of {left}, and IPv6 needs {_IPV6_MTU}; "
+            "choose a mode without a tunnel, or raise the links' MTU"
+        )
+
+
 def _fabric(plan: "Plan") -> Iterator[str]:
     fabric, platform = plan.fabric, plan.facts.platform
     if fabric.cloud and not plan.spec.network.admin_access:
@@ -89,6 +109,8 @@ def _fabric(plan: "Plan") -> Iterator[str]:
             f"network.adminAccess: missing, and required on {platform}; list the ranges that may "
             "reach SSH and the API, such as [203.0.113.0/24]"
         )
+    if plan.facts.tunnel:  # It carries whatever the pod network sends.
+        return
     way_out = "choose a mode that tunnels over UDP, such as VXLAN"
     cni = f"cni: {plan.spec.cni.kind}"
     for flow in plan.needs.flows:

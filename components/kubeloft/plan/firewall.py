@@ -48,8 +48,10 @@ def rules(
 ) -> tuple[Rule, ...]:
     holders = tuple({node.role for node in nodes if node.runs_etcd})
     flows = (*_kubernetes(holders), *needs.flows)
+    if facts.tunnel:
+        flows = tuple(each for each in flows if each.beneath or each.ranges)
     found = [*_from_outside(network, facts), *map(_rule, flows)]
-    if needs.routed_pods:
+    if needs.routed_pods and not facts.tunnel:
         reason = "pod traffic, unencapsulated"
         found += [
             Rule("pods", "all", None, ROLES, reason, ranges=facts.pods),
@@ -61,7 +63,7 @@ def rules(
 def _kubernetes(etcd: tuple[Role, ...]) -> Iterator[Flow]:
     control: tuple[Role, ...] = ("control-plane",)
     clients = tuple(role for role in ROLES if role in (*control, *etcd))
-    yield Flow("tcp", API_PORT, reason="the API, for nodes and pods", targets=control)
+    yield Flow("tcp", API_PORT, reason="the API, for nodes and pods", targets=control, beneath=True)
     yield Flow("tcp", 10250, reason="the kubelet, for logs and exec", sources=control)
     if etcd:
         yield Flow("tcp", 2379, reason="etcd clients", sources=clients, targets=etcd)

@@ -86,6 +86,8 @@ def kube_proxy(plan: Plan) -> dict[str, Any]:
         "mode": plan.spec.kube_proxy.mode,
         "featureGates": dict(plan.spec.feature_gates),
     }
+    if plan.facts.tunnel:  # nftables mode would serve them on the tunnel alone.
+        config["nodePortAddresses"] = ["0.0.0.0/0"]
     if not plan.fabric.external_cloud_provider:  # A cloud's balancers probe this port.
         config["healthzBindAddress"] = "127.0.0.1:10256"
     if plan.fabric.shared_kernel:  # Zero leaves the host's conntrack settings alone.

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from kubeloft.addons.registry import Registry
 from kubeloft.cni import Cni
 from kubeloft.cni.flannel import Flannel
+from kubeloft.cni.policy import Policy
 from kubeloft.model import Spec, matching
 from kubeloft.spec.addons import AddonsSpec
 from kubeloft.spec.components import (
@@ -23,6 +24,7 @@ from kubeloft.spec.network import NetworkSpec
 from kubeloft.spec.platforms import Platform
 from kubeloft.spec.pools import Name, PoolSpec
 from kubeloft.spec.sources import DownloadsSpec, Mirror, ProxySpec, RegistryName
+from kubeloft.spec.underlay import Underlay
 from kubeloft.versions import MINORS
 
 
@@ -51,6 +53,12 @@ class ClusterSpec(Spec):
     pools: dict[Name, PoolSpec] = Field(description="Groups of like machines, by name.")
     network: NetworkSpec = Field(default_factory=NetworkSpec, description="Ranges and access.")
     cni: Cni = Field(default_factory=Flannel, description="The pod network. Default: Flannel.")
+    policy: Policy | None = Field(
+        default=None, description="What enforces NetworkPolicy over a network that does not."
+    )
+    underlay: Underlay | None = Field(
+        default=None, description="A tunnel between nodes that share no private network."
+    )
     registry: Annotated[Registry | None, BeforeValidator(_fills_in)] = Field(
         default=None, description="An image registry in the cluster. Absent: none."
     )
