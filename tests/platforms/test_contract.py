@@ -159,7 +159,7 @@ def test_every_login_pins_a_host_key_of_its_own(subject):
 @on(lambda subject: subject.fabric.cloud)
 def test_nothing_logs_in_before_the_boot_host_key_is_replaced(subject):
     graph = base(subject)
-    steps = [each for each in graph.of_type(COMMAND) if each.inputs["create"].endswith(" reach")]
+    steps = [r for r in graph.of_type(COMMAND) if r.inputs.get("create", "").endswith(" reach")]
     by_host = {json.loads(each.inputs["stdin"])["host"]: each for each in steps}
 
     for machine in graph.infrastructure.machines.values():
@@ -261,9 +261,13 @@ def test_a_release_with_other_user_data_replaces_nothing(subject, monkeypatch):
 
 
 def disk_of(subject, graph):
-    """The one resource that grows with the registry's size."""
-    (grown,) = changes(base(subject), subject.record(registry=REGISTRY | {"sizeGb": 70})) or [None]
-    return graph.named(grown.name, grown.type)
+    """The one resource, markers aside, that grows with the registry's size."""
+    grown = changes(base(subject), subject.record(registry=REGISTRY | {"sizeGb": 70}))
+    found = [each for each in grown if each.type != COMMAND or "create" in each.inputs]
+    if not found:  # A disk that has no size, such as a folder, is known by its name.
+        found = [each for each in graph.resources if each.name.endswith("-registry-disk")]
+    (disk,) = found
+    return graph.named(disk.name, disk.type)
 
 
 @where_disks_persist
