@@ -35,7 +35,7 @@ def test_metrics_server_opens_the_kubelets_to_wherever_its_packets_come_from():
     on = {"addons": {"metricsServer": True}}
     assert sources() == {"control-plane"}
     assert sources(**on) == {"control-plane", "worker"}
-    assert "10.244.0.0/16" in sources(**on, network=IPV4 | {"nonMasquerade": "10.0.0.0/24"})
+    assert "10.244.0.0/16" in sources(**on, network=IPV4 | {"nonMasquerade": "10.0.0.0/25"})
 
 
 def test_headlamp_holds_no_rights_of_its_own():

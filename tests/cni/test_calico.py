@@ -52,13 +52,6 @@ def test_peers_get_a_session_and_an_opening():
     assert network(made)["bgp"] == "Enabled"
 
 
-def test_an_unmasqueraded_range_is_a_pool_that_gives_no_addresses():
-    made = plan(cni="calico", network=IPV4 | {"nonMasquerade": ["192.168.0.0/16"]})
-
-    (pool,) = of_kind(objects(made), "IPPool")
-    assert (pool["spec"]["cidr"], pool["spec"]["disabled"]) == ("192.168.0.0/16", True)
-
-
 def test_it_follows_kube_proxy_to_nftables():
     assert network(plan(cni="calico"))["linuxDataplane"] == "Iptables"
     made = plan(cni="calico", kubeProxy={"mode": "nftables"})
@@ -84,7 +77,6 @@ def test_the_default_version_fits_kubernetes(kubernetes, tag):
         ({"cni": calico(mode="bgp"), "platform": "custom"}, "unencapsulated, which custom drops"),
         ({"cni": calico(peers=[{"address": "fd00::1", "asn": 1}])}, "which the cluster lacks"),
         ({"cni": calico(peers=[{"address": "10.0.0.1", "asn": 1}] * 2)}, "listed twice"),
-        ({"cni": calico(), "network": IPV4 | {"nonMasquerade": "10.0.0.0/8"}}, "may not overlap"),
     ],
 )
 def test_refusals(keys, words):

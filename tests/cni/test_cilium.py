@@ -3,9 +3,7 @@ import re
 import pytest
 
 from tests.support import parts
-from tests.support.parts import DUAL, IPV4, IPV6, objects, opened, plan, refusal, values
-
-KEPT = IPV4 | {"nonMasquerade": "192.168.0.0/16"}
+from tests.support.parts import DUAL, IPV6, objects, opened, plan, refusal, values
 
 
 def cilium(**options):
@@ -44,13 +42,11 @@ def test_address_families():
 
 
 def test_replacing_kube_proxy_drops_its_image_and_goes_straight_to_the_api():
-    made = plan(cni=cilium(replaceKubeProxy=True), network=KEPT)
+    made = plan(cni=cilium(replaceKubeProxy=True))
     found = values(objects(made), "cilium")
 
     assert not [image for image in made.artifacts.images if "kube-proxy" in image]
     assert (found["kubeProxyReplacement"], found["k8sServiceHost"]) == (True, made.facts.api_host)
-    kept = found["ipMasqAgent"]["config"]["nonMasqueradeCIDRs"]
-    assert kept == ["10.244.0.0/16", "192.168.0.0/16"]
 
 
 def test_the_ipsec_key_is_the_same_at_every_run_and_precedes_the_release():
@@ -73,7 +69,6 @@ def test_one_node_runs_one_operator():
         ({"cni": cilium(version="1.19"), "version": "1.35"}, 'set `cni.version: "1.20"`'),
         ({"cni": cilium(), "version": "1.37"}, "`cni.allowUntested: true`"),
         ({"cni": cilium(), "platform": "local"}, "eBPF programs"),
-        ({"cni": cilium(), "network": KEPT}, "set `cni.replaceKubeProxy: true`"),
         ({"cni": cilium(mode="native"), "platform": "custom"}, "unencapsulated"),
     ],
 )

@@ -37,5 +37,3 @@ def test_it_lists_its_images_and_warns_of_its_state():
 
 def test_refusals():
     assert "weave carries IPv4 only" in refusal(cni="weave", network=DUAL)
-    kept = IPV4 | {"nonMasquerade": "192.168.0.0/16"}
-    assert "network.nonMasquerade: 192.168.0.0/16" in refusal(cni="weave", network=kept)

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import TypeVar
 
 from kubeloft.addons.dns import Dns
+from kubeloft.cni.canal import layers
 from kubeloft.errors import KubeloftError
 from kubeloft.needs import Fabric, Facts, Needs, Part
 from kubeloft.plan import artifacts, checks, firewall, nodes, ranges, underlay
@@ -94,8 +95,7 @@ class Plan:
         """Everything that declares needs."""
         spec = self.spec
         chosen = (
-            spec.cni,
-            spec.policy,
+            *layers(spec.cni, spec.policy),
             spec.underlay,
             Dns(),
             spec.platform,

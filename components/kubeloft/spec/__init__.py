@@ -6,9 +6,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from kubeloft.addons.registry import Registry
-from kubeloft.cni import Cni
+from kubeloft.cni import Cni, Policy
 from kubeloft.cni.flannel import Flannel
-from kubeloft.cni.policy import Policy
 from kubeloft.model import Spec, matching
 from kubeloft.spec.addons import AddonsSpec
 from kubeloft.spec.components import (

@@ -1,0 +1,109 @@
+"""Canal: Flannel routes and masquerades the pod ranges, and Calico's plugin wires up the pods.
+
+`policy: calico` over Flannel is the same thing under other keys.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from kubeloft.cni.calico import Operator
+from kubeloft.cni.flannel import Flannel, Interface
+from kubeloft.cni.objects import CNI_CONF
+from kubeloft.model import Many, Port, Word
+from kubeloft.needs import Facts, Needs, Object, Part, Release
+
+
+class Canal(Operator):
+    kind: Literal["canal"] = "canal"
+    backend: Word[Literal["vxlan", "host-gw", "wireguard", "udp"]] = Field(
+        default="vxlan", description="As for Flannel."
+    )
+    port: Port | None = Field(default=None, description="As for Flannel.")
+    interface: Many[Interface] = Field(default=(), description="As for Flannel.")
+
+    def needs(self, facts: Facts) -> Needs:
+        flannel, calico = self._flannel.needs(facts), super().needs(facts)
+        return replace(
+            flannel,
+            flows=flannel.flows + calico.flows,
+            kernel_modules=flannel.kernel_modules + calico.kernel_modules,
+            images=flannel.images + calico.images,
+            other_images=calico.other_images,
+            charts=calico.charts,
+        )
+
+    def objects(self, facts: Facts) -> Sequence[Object]:
+        pool = {"encapsulation": "None", "natOutgoing": "Disabled"}
+        network = {
+            "bgp": "Disabled",
+            "mtu": facts.link_mtu - self.needs(facts).mtu_overhead,
+            "ipPools": [{"cidr": str(each), **pool} for each in facts.pods],
+        }
+        flannel = map(_unconfiguring, self._flannel.objects(facts))
+        return [*flannel, *self._releases(facts, "HostLocal", network, {})]
+
+    def commitments(self, facts: Facts) -> Mapping[str, str]:
+        return self._flannel.commitments(facts)
+
+    def problems(self, facts: Facts) -> Sequence[str]:
+        return [*self._flannel.problems(facts), *super().problems(facts)]
+
+    def warnings(self, facts: Facts) -> Sequence[str]:
+        return [*self._flannel.warnings(facts), *super().warnings(facts)]
+
+    @property
+    def _flannel(self) -> Flannel:
+        return Flannel(backend=self.backend, port=self.port, interface=self.interface)
+
+
+class CalicoPolicy(Operator):
+    key: ClassVar[str] = "policy"
+
+    kind: Literal["calico"] = "calico"
+
+    def problems_over(self, cni: Part) -> Sequence[str]:
+        if isinstance(cni, Flannel):
+            return ()
+        return (
+            "policy: calico puts its own plugin in place of the network's, which only flannel "
+            "allows; use `cni: flannel` (`backend: host-gw` for plain routes), or remove `policy`",
+        )
+
+
+class _CanalByPolicy(Canal):
+    key: ClassVar[str] = "policy"
+
+
+class _Wiring(Part):
+    """Pods that one plugin has wired up would keep addresses that the other hands out again."""
+
+    by_calico: bool
+
+    def commitments(self, facts: Facts) -> Mapping[str, str]:
+        return {"policy": "calico" if self.by_calico else "none or kube-router"}
+
+
+def layers(cni: Part, policy: Part | None) -> tuple[Part | None, ...]:
+    """The parts that `cni` and `policy` come to."""
+    if not isinstance(cni, Flannel):
+        return cni, policy
+    if not isinstance(policy, CalicoPolicy):
+        return cni, policy, _Wiring(by_calico=False)
+    options = {**dict(cni), **dict(policy), "kind": "canal"}
+    return _CanalByPolicy(**options), _Wiring(by_calico=True)
+
+
+def _unconfiguring(body: Object) -> Object:
+    """Hide the node's CNI folder from Flannel: a pod that it wired up would escape every policy."""
+    if isinstance(body, Release) or body["kind"] != "DaemonSet":
+        return body
+    template = body["spec"]["template"]
+    volumes = [
+        {"name": each["name"], "emptyDir": {}} if each["name"] == CNI_CONF.name else each
+        for each in template["spec"]["volumes"]
+    ]
+    template = {**template, "spec": {**template["spec"], "volumes": volumes}}
+    return {**body, "spec": {**body["spec"], "template": template}}
