@@ -1,7 +1,6 @@
 """Orderings that no data flow gives, and the settings that are particular to AWS."""
 
 import json
-import re
 from ipaddress import ip_network
 from itertools import combinations
 
@@ -87,8 +86,8 @@ def test_machines_are_private_encrypted_and_without_rights(graph):
         assert each.inputs["metadataOptions"]["httpPutResponseHopLimit"] == 1
         assert len(each.inputs["userData"].encode()) < 16384
         assert "iamInstanceProfile" not in each.inputs
-    for node in graph.plan.nodes:
-        assert graph.instance_of(node.id).inputs["associatePublicIpAddress"] is False
+        assert not each.inputs.get("associatePublicIpAddress")
+    assert {each.inputs["mapPublicIpOnLaunch"] for each in graph.of_type("Subnet")} == {False}
     assert graph.of_type("Volume")[0].inputs["encrypted"]
     assert not graph.of_type("Role")
 
@@ -155,8 +154,9 @@ def test_an_existing_vpc_is_used_as_it_is():
 
     assert not [each for kind in ("Vpc", "Subnet", "Route") for each in graph.of_type(kind)]
     for node in graph.plan.nodes:
-        subnet = graph.instance_of(node.id).inputs["subnetId"]
-        assert subnet == harness.OWN_VPC["subnets"][node.zone]
+        instance = graph.instance_of(node.id).inputs
+        assert instance["subnetId"] == harness.OWN_VPC["subnets"][node.zone]
+        assert instance["associatePublicIpAddress"] is False
     assert {each["cidrIpv4"] for each in rules if each["securityGroupId"] == api} == {
         "192.0.2.10/32",
         "192.0.2.11/32",
@@ -164,7 +164,7 @@ def test_an_existing_vpc_is_used_as_it_is():
     }
 
 
-def test_rules_are_such_as_ec2_takes():
+def test_no_rule_repeats_another_and_too_many_draw_a_warning():
     many = [f"198.51.100.{n}/32" for n in range(31)]
     again = {"port": 22, "sources": ["203.0.113.0/24"]}
     twice = {"port": "30000-32767", "sources": many[:1]}
@@ -172,8 +172,7 @@ def test_rules_are_such_as_ec2_takes():
     graph = harness.record(harness.config({"bastion": False}, network=network))
     rules = [each.inputs for each in graph.of_type("SecurityGroupIngressRule")]
 
-    assert len({json.dumps(each | {"description": ""}) for each in rules}) == len(rules)
-    assert all(re.fullmatch(r"[-\w .:/()#,@\[\]+=&;{}!$*]+", r["description"]) for r in rules)
+    assert len({json.dumps(each | {"tags": None}) for each in rules}) == len(rules)
     assert any("AWS allows 60" in each for each in graph.warnings)
 
 

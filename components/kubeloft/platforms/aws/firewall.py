@@ -1,6 +1,5 @@
 """The plan's rules as security groups: one for all nodes, and one for each role."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -105,9 +104,8 @@ class Firewall:
             else str(PROTOCOL_NUMBERS.get(protocol, protocol)),
             from_port=first,
             to_port=last,
-            # EC2 refuses other characters, the apostrophe among them.
-            description=re.sub(r"[^-A-Za-z0-9 .:/(),;]", "", opening.reason)[:255],
-            tags=self._site.tags(opening.group),
+            # A tag takes any text, where a description takes no apostrophe.
+            tags=self._site.tags(opening.name, {"kubeloft.io/reason": opening.reason[:256]}),
             opts=self._site.opts,
         )
 

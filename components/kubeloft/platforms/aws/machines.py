@@ -85,7 +85,8 @@ class Fleet:
             ami=self._image(chosen.image, node.arch),
             instance_type=chosen.size or _SIZES[node.arch],
             subnet_id=self._network.private[node.zone],
-            associate_public_ip_address=False,
+            # Only a subnet that the user brought could hand out public addresses.
+            associate_public_ip_address=False if site.spec.vpc else None,
             vpc_security_group_ids=[firewall.groups[each].id for each in ("nodes", node.role)],
             iam_instance_profile=profile.name if profile else None,
             user_data=self._access.user_data(node.name),

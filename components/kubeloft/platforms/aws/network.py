@@ -75,6 +75,7 @@ class Network:
             vpc_id=self.vpc_id,
             availability_zone=zone,
             cidr_block=subnet_range(site.plan.facts.nodes[0], zone, public=public),
+            map_public_ip_on_launch=False,
             tags=site.tags(part, {role: "1"}),
             opts=site.opts,
         )
