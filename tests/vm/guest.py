@@ -13,7 +13,7 @@ from tests.vm.image import LAB_ROOT
 
 _SEED = "0" * 64
 _HOST = "10.215.0.2"
-_LAB = f"cd /opt/lab && KUBELOFT_LAB_ROOT={LAB_ROOT} python3 -m kubeloft.lab"
+_LAB = f"KUBELOFT_LAB_ROOT={LAB_ROOT} python3 -m kubeloft.lab"
 
 
 class InnerLab:
@@ -23,14 +23,14 @@ class InnerLab:
         self._outer = outer
 
     def __enter__(self):
-        ssh.run(self._outer, "mkdir -p /opt/lab/bundle; base64 -d | tar -xzC /opt/lab", _source())
+        ssh.run(self._outer, "base64 -d | tar -xzC /usr/lib/python3/dist-packages", _source(), 300)
         rule = {"protocol": "tcp", "ports": [22, 22], "sourceRanges": [_HOST]}
         self.call(
             "network",
             name="inner",
             ranges=["10.215.0.0/24"],
             internet=False,
-            bundle="/opt/lab/bundle",
+            bundle="/srv",
             rules=[rule | {"targetRoles": ["worker"]}],
         )
         machine = self.call(
@@ -80,7 +80,7 @@ def check_a_lab_machine_boots_inside(outer):
 def _source():
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz") as tar:
-        tar.add(
+        tar.add(  # The lab imports no other package.
             Path(kubeloft.__file__).parent,
             "kubeloft",
             filter=lambda entry: None if "__pycache__" in entry.name else entry,

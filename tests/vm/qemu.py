@@ -58,8 +58,17 @@ class Vm:
                 os.kill(pid, signal.SIGKILL)
             system.wait(lambda: not self._pid(), "qemu to end")
 
-    def reboot(self, connection):
-        reboot(connection)
+    @staticmethod
+    def reboot(connection):
+        """Reboot from inside, and return when a login works again."""
+        boot_id = "cat /proc/sys/kernel/random/boot_id"
+        before = ssh.run(connection, f"{boot_id}; systemd-run --quiet --on-active=1 reboot")
+
+        def is_back():
+            if ssh.run(connection, boot_id) == before:
+                raise waiting.NotYet("it has not gone down")
+
+        waiting.until(f"{connection['host']} to reboot", 900, is_back, tolerate=(ssh.Unreachable,))
 
     def _place(self):
         (own,) = [each for each in lab.call("list", {})["labs"] if each["lab"] == self.lab]
@@ -109,18 +118,6 @@ class Vm:
             command += ["-drive", f"if=none,id={name},{drive}"]
             command += ["-device", f"virtio-blk-pci,drive={name},serial={name}"]
         return command
-
-
-def reboot(connection):
-    """Reboot from inside, and return when a login works again."""
-    boot_id = "cat /proc/sys/kernel/random/boot_id"
-    before = ssh.run(connection, f"{boot_id}; systemd-run --quiet --on-active=1 reboot")
-
-    def is_back():
-        if ssh.run(connection, boot_id) == before:
-            raise waiting.NotYet("it has not gone down")
-
-    waiting.until(f"{connection['host']} to reboot", 900, is_back, tolerate=(ssh.Unreachable,))
 
 
 def _run(*command):

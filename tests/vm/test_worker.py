@@ -112,7 +112,7 @@ def test_it_returns_after_a_reboot_and_its_disk_is_formatted_once(stack):
         if stack.node(NODE)["status"]["nodeInfo"]["bootID"] == boot:
             raise waiting.NotYet("the Node still has its old boot id")
 
-    qemu.reboot(stack.outputs["logins"][NODE])
+    qemu.Vm.reboot(stack.outputs["logins"][NODE])
     waiting.until("the kubelet to report after the reboot", 900, reported)
     check_the_kernel(stack)
     check_traffic(stack)
