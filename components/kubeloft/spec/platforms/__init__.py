@@ -6,12 +6,13 @@ from pydantic import BeforeValidator, Field
 
 from kubeloft.model import kind
 from kubeloft.spec.platforms.aws import Aws
+from kubeloft.spec.platforms.azure import Azure
 from kubeloft.spec.platforms.custom import Custom
 from kubeloft.spec.platforms.gcp import Gcp
 from kubeloft.spec.platforms.local import Local
 
 Platform = Annotated[
-    Local | Aws | Gcp | Custom,
+    Local | Aws | Azure | Gcp | Custom,
     Field(discriminator="kind"),
     BeforeValidator(kind),
 ]

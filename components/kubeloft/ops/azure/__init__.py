@@ -1,0 +1,1 @@
+"""Calls to Azure Resource Manager, for what the Pulumi provider has no resource."""

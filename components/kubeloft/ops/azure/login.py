@@ -1,0 +1,135 @@
+"""Logs in to Azure from the provider's own settings, trying them in the provider's order."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx2
+from azure import identity
+from azure.core.credentials import TokenCredential
+
+from kubeloft.errors import KubeloftError
+
+Settings = Mapping[str, str]
+
+# Each key under `azure-native:`, and the variable that stands in for it.
+VARIABLES = {
+    "environment": "ARM_ENVIRONMENT",
+    "subscriptionId": "ARM_SUBSCRIPTION_ID",
+    "tenantId": "ARM_TENANT_ID",
+    "clientId": "ARM_CLIENT_ID",
+    "clientSecret": "ARM_CLIENT_SECRET",
+    "clientCertificatePath": "ARM_CLIENT_CERTIFICATE_PATH",
+    "clientCertificatePassword": "ARM_CLIENT_CERTIFICATE_PASSWORD",
+    "useOidc": "ARM_USE_OIDC",
+    "oidcTokenFilePath": "ARM_OIDC_TOKEN_FILE_PATH",
+    "useMsi": "ARM_USE_MSI",
+    "useDefaultAzureCredential": "ARM_USE_DEFAULT_AZURE_CREDENTIAL",
+}
+_PRINCIPAL = ("subscriptionId", "tenantId", "clientId")
+_METHODS = {
+    "useDefaultAzureCredential": (),
+    "clientCertificatePath": _PRINCIPAL,
+    "clientSecret": _PRINCIPAL,
+    "useOidc": _PRINCIPAL,
+    "useMsi": ("subscriptionId",),
+}
+
+
+class Cloud(NamedTuple):
+    name: str  # As the cloud controller manager knows it.
+    endpoint: str
+    authority: str
+
+
+_CLOUDS = {
+    "public": Cloud(
+        "AzurePublicCloud", "https://management.azure.com", "login.microsoftonline.com"
+    ),
+    "usgov": Cloud(
+        "AzureUSGovernmentCloud", "https://management.usgovcloudapi.net", "login.microsoftonline.us"
+    ),
+    "china": Cloud(
+        "AzureChinaCloud", "https://management.chinacloudapi.cn", "login.chinacloudapi.cn"
+    ),
+}
+
+
+def with_environment(configured: Settings) -> Settings:
+    found = {key: os.environ[name] for key, name in VARIABLES.items() if os.environ.get(name)}
+    return {**found, **configured}
+
+
+def cloud(settings: Settings) -> Cloud:
+    wanted = (settings.get("environment") or os.environ.get("AZURE_ENVIRONMENT", "")).lower()
+    return next((each for key, each in _CLOUDS.items() if key in wanted), _CLOUDS["public"])
+
+
+def check(settings: Settings) -> None:
+    """Refuse what cannot be a login, without asking anyone."""
+    method = _method(settings)
+    if method is None and not shutil.which("az"):
+        raise KubeloftError(
+            "platform.kind: 'azure' found no credentials; install the Azure CLI and run "
+            "`az login`, or set ARM_SUBSCRIPTION_ID, ARM_TENANT_ID, ARM_CLIENT_ID and one of "
+            "ARM_CLIENT_SECRET and ARM_USE_OIDC"
+        )
+    if missing := [key for key in _METHODS.get(method or "", ()) if key not in settings]:
+        raise KubeloftError(
+            *(
+                f"azure-native:{key}: missing, and a login by {method} needs it; "
+                f"set it, or {VARIABLES[key]}"
+                for key in missing
+            )
+        )
+
+
+def credential(settings: Settings) -> TokenCredential:
+    check(settings)
+    tenant, client = settings.get("tenantId", ""), settings.get("clientId", "")
+    authority = cloud(settings).authority
+    match _method(settings):
+        case "useDefaultAzureCredential":
+            return identity.DefaultAzureCredential(authority=authority)
+        case "clientCertificatePath":
+            path = settings["clientCertificatePath"]
+            password = settings.get("clientCertificatePassword")
+            return identity.CertificateCredential(
+                tenant, client, path, password=password, authority=authority
+            )
+        case "clientSecret":
+            secret = settings["clientSecret"]
+            return identity.ClientSecretCredential(tenant, client, secret, authority=authority)
+        case "useOidc":
+            return identity.ClientAssertionCredential(
+                tenant, client, lambda: oidc_token(settings), authority=authority
+            )
+        case "useMsi":
+            return identity.ManagedIdentityCredential(client_id=client or None)
+    return identity.AzureCliCredential(subscription=settings.get("subscriptionId"))
+
+
+def oidc_token(settings: Settings) -> str:
+    """Tokens last minutes, so they come from the environment and never from the state."""
+    if token := os.environ.get("ARM_OIDC_TOKEN"):
+        return token
+    if path := settings.get("oidcTokenFilePath"):
+        return Path(path).read_text().strip()
+    url, bearer = (os.environ.get(f"ACTIONS_ID_TOKEN_REQUEST_{key}") for key in ("URL", "TOKEN"))
+    if not (url and bearer):
+        raise KubeloftError(
+            "azure-native:useOidc: true, but this step finds no token; set ARM_OIDC_TOKEN or "
+            "ARM_OIDC_TOKEN_FILE_PATH, or give the GitHub job `id-token: write`"
+        )
+    audience = os.environ.get("ARM_OIDC_AUDIENCE", "api://AzureADTokenExchange")
+    answer = httpx2.get(
+        httpx2.URL(url).copy_set_param("audience", audience),
+        headers={"Authorization": f"Bearer {bearer}"},
+    )
+    return str(answer.raise_for_status().json()["value"])
+
+
+def _method(settings: Settings) -> str | None:
+    return next((key for key in _METHODS if settings.get(key, "false") != "false"), None)

@@ -1,0 +1,79 @@
+"""The API's load balancer. Each control-plane machine joins it through its own interface."""
+
+from dataclasses import dataclass
+
+from pulumi import Output
+from pulumi_azure_native import network
+
+from kubeloft.needs import API_PORT
+from kubeloft.platforms.azure.group import Group
+from kubeloft.platforms.azure.network import Network, ip_of, public_address
+from kubeloft.spec.platforms.azure import ZONES
+
+_PART = "api"
+
+
+@dataclass(frozen=True)
+class Balancer:
+    resource: network.LoadBalancer
+    address: Output[str]
+    pool_id: Output[str]
+
+
+def make(group: Group, net: Network) -> Balancer:
+    name = f"{group.plan.name}-api"  # The cluster's bare name is the controller's, for Services.
+    frontend: network.FrontendIPConfigurationArgsDict = {"name": _PART}
+    public = None
+    if group.spec.api == "public":
+        public = public_address(group, f"{group.name}-api-address", name)
+        frontend["public_ip_address"] = {"id": public.id}
+    else:
+        frontend["subnet"] = {"id": net.subnet_id}
+        frontend["private_ip_allocation_method"] = "Dynamic"
+        frontend["zones"] = list(ZONES) if group.spec.zonal else None
+    made = network.LoadBalancer(
+        f"{group.name}-api",
+        load_balancer_name=name,
+        sku={"name": "Standard"},
+        frontend_ip_configurations=[frontend],
+        backend_address_pools=[{"name": _PART}],
+        probes=[
+            {
+                "name": _PART,
+                "protocol": "Https",
+                "port": API_PORT,
+                "request_path": "/readyz",
+                "interval_in_seconds": 5,
+                "probe_threshold": 2,
+            }
+        ],
+        load_balancing_rules=[_rule(group, name)],
+        **group.placed(),
+        # A refresh fills the pool with its members, which are the interfaces' to manage.
+        opts=group.options(ignore_changes=["backendAddressPools"]),
+    )
+    address = ip_of(public) if public else _private_address(made)
+    return Balancer(made, address, Output.concat(made.id, f"/backendAddressPools/{_PART}"))
+
+
+def _rule(group: Group, balancer: str) -> network.LoadBalancingRuleArgsDict:
+    def sibling(kind: str) -> network.SubResourceArgsDict:
+        return {"id": group.id_of(f"Microsoft.Network/loadBalancers/{balancer}/{kind}/{_PART}")}
+
+    return {
+        "name": _PART,
+        "protocol": "Tcp",
+        "frontend_port": API_PORT,
+        "backend_port": API_PORT,
+        "frontend_ip_configuration": sibling("frontendIPConfigurations"),
+        "backend_address_pool": sibling("backendAddressPools"),
+        "probe": sibling("probes"),
+        "disable_outbound_snat": True,
+        # The defaults drop a quiet watch or exec after four minutes, and tell neither end.
+        "idle_timeout_in_minutes": 30,
+        "enable_tcp_reset": True,
+    }
+
+
+def _private_address(made: network.LoadBalancer) -> Output[str]:
+    return made.frontend_ip_configurations.apply(lambda all: str((all or [])[0].private_ip_address))

@@ -1,0 +1,150 @@
+"""One network security group for all machines, with an application security group for each role."""
+
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from ipaddress import IPv4Network, collapse_addresses
+from typing import Any
+
+from pulumi import Input, Resource
+from pulumi_azure_native import network
+
+from kubeloft.errors import KubeloftError
+from kubeloft.needs import ROLES
+from kubeloft.plan import Rule
+from kubeloft.plan.firewall import SSH_PORT
+from kubeloft.platforms.azure.group import Group
+
+BASTION = "bastion"
+# The cloud controller manager takes 500 to 4095 for Services.
+_PRIORITIES = range(100, 500)
+_LAST = 4096
+_PROTOCOLS = {"tcp": "Tcp", "udp": "Udp", "icmp": "Icmp", "esp": "Esp", "all": "*"}
+
+
+@dataclass(frozen=True)
+class Firewall:
+    group: network.NetworkSecurityGroup
+    members: Mapping[str, network.ApplicationSecurityGroup]  # By role, and BASTION.
+
+
+@dataclass(frozen=True)
+class _Opening:
+    name: str
+    rule: Rule
+    targets: Sequence[str]
+    source: Mapping[str, Any] = field(default_factory=dict)
+
+
+def make(group: Group) -> Firewall:
+    # The controller adds a tag of its own.
+    ignored = ["securityRules", *(["tags"] if group.spec.integration else [])]
+    security = network.NetworkSecurityGroup(
+        f"{group.name}-firewall",
+        network_security_group_name=group.plan.name,
+        **group.placed(),
+        opts=group.options(ignore_changes=ignored),
+    )
+    members = {
+        role: network.ApplicationSecurityGroup(
+            f"{group.name}-role-{role}",
+            application_security_group_name=f"{group.plan.name}-{role}",
+            **group.placed(),
+            opts=group.opts,
+        )
+        for role in (*ROLES, *([BASTION] if group.spec.bastion else []))
+    }
+    return Firewall(security, members)
+
+
+def rules(group: Group, firewall: Firewall, egress: Sequence[Input[str]]) -> list[Resource]:
+    made: list[Resource] = []
+
+    def add(priority: int, **settings: Any) -> None:
+        # Named for its priority, which must be unique: a rule that takes over another's is then
+        # an update, where a create would clash with the old rule, which is deleted last.
+        rule = network.SecurityRule(
+            f"{group.name}-rule-{priority}",
+            security_rule_name=f"kubeloft-{priority}",
+            resource_group_name=group.resource.name,
+            network_security_group_name=firewall.group.name,
+            priority=priority,
+            direction="Inbound",
+            source_port_range="*",
+            **settings,
+            # One after another: a write to a security group cancels any other that is under way.
+            opts=group.options(depends_on=made[-1:]),
+        )
+        made.append(rule)
+
+    add(
+        _LAST,
+        access="Deny",
+        protocol="*",
+        source_address_prefix="*",
+        destination_address_prefix="*",
+        destination_port_range="*",
+        description="Azure's default rules admit the whole network, and all that is peered with it",
+    )
+    for priority, each in _numbered(list(_openings(group, firewall, egress))):
+        add(
+            priority,
+            access="Allow",
+            protocol=_PROTOCOLS[each.rule.protocol],
+            destination_application_security_groups=_members(firewall, each.targets),
+            destination_port_range="-".join(map(str, sorted(set(each.rule.ports or ())))) or "*",
+            description=each.rule.reason[:140],
+            **each.source,
+        )
+    return made
+
+
+def _openings(group: Group, firewall: Firewall, egress: Sequence[Input[str]]) -> Iterator[_Opening]:
+    def machines(roles: Sequence[str]) -> dict[str, Any]:
+        return {"source_application_security_groups": _members(firewall, roles)}
+
+    for rule in group.plan.firewall:
+        plain = _Opening(rule.name, rule, rule.targets)
+        if rule.source == "nodes":
+            yield replace(plain, source=machines(rule.roles))
+        elif rule.source == "balancer":
+            yield replace(plain, source={"source_address_prefix": "AzureLoadBalancer"})
+            if group.spec.api == "public":
+                # The balancer keeps its clients' addresses, and workers call it through NAT.
+                through = replace(rule, reason="the API, for nodes that call its public address")
+                source = {"source_address_prefixes": list(egress)}
+                yield _Opening(f"{rule.name}-egress", through, rule.targets, source)
+        elif rule.source == "admin" and rule.ports == (SSH_PORT, SSH_PORT) and group.spec.bastion:
+            yield replace(plain, targets=[BASTION], source=_ranges(rule))
+            yield _Opening(f"{rule.name}-bastion", rule, rule.targets, machines([BASTION]))
+        else:
+            yield replace(plain, source=_ranges(rule))
+
+
+def _numbered(openings: Sequence[_Opening]) -> list[tuple[int, _Opening]]:
+    """Take each priority from the rule's name, so that adding a rule seldom moves another.
+
+    Where two names meet, the cluster's own rule keeps its place and the user's takes the next.
+    """
+    size = len(_PRIORITIES)
+    if len(openings) > size:
+        raise KubeloftError(
+            f"network.ingress: {len(openings)} rules in all pass the {size} that kubeloft has on "
+            "Azure; join ports into spans such as 8000-8010"
+        )
+    taken: dict[int, _Opening] = {}
+    for each in sorted(openings, key=lambda each: (each.rule.source == "outside", each.name)):
+        start = zlib.crc32(each.name.encode())
+        candidates = (_PRIORITIES[(start + n) % size] for n in range(size))
+        taken[next(priority for priority in candidates if priority not in taken)] = each
+    return sorted(taken.items())
+
+
+def _ranges(rule: Rule) -> dict[str, Any]:
+    # Azure refuses a rule whose ranges overlap.
+    joined = collapse_addresses(each for each in rule.ranges if isinstance(each, IPv4Network))
+    return {"source_address_prefixes": list(map(str, joined))}
+
+
+def _members(firewall: Firewall, roles: Sequence[str]) -> list[dict[str, Input[str]]]:
+    return [{"id": firewall.members[role].id} for role in roles]

@@ -1,0 +1,104 @@
+"""The cluster's resource group, and what every resource in it has in common."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypedDict
+
+import pulumi
+from pulumi import Input, Output, ResourceOptions
+from pulumi_azure_native import resources
+
+from kubeloft import step
+from kubeloft.ops.azure import login
+from kubeloft.ops.sweep.azure import CLUSTER_TAG
+from kubeloft.plan import Plan
+from kubeloft.spec.platforms.azure import Azure
+
+_PACKAGE = "azure-native"
+_DEADLINE_SECONDS = 900
+
+
+class Placement(TypedDict):
+    resource_group_name: Input[str]
+    location: str
+    tags: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str  # Begins every logical name. Names in Azure begin with `plan.name`.
+    plan: Plan
+    spec: Azure
+    resource: resources.ResourceGroup
+    opts: ResourceOptions
+
+    def placed(self, tags: Mapping[str, str] | None = None) -> Placement:
+        return Placement(
+            resource_group_name=self.resource.name,
+            location=self.spec.region,
+            tags={**self.spec.tags, **(tags or {}), CLUSTER_TAG: self.plan.name},
+        )
+
+    def options(self, **own: Any) -> ResourceOptions:
+        return ResourceOptions.merge(self.opts, ResourceOptions(**own))
+
+    def id_of(self, path: str) -> Output[str]:
+        """The id of something in this group, where no resource has it as an output."""
+        return Output.concat(self.resource.id, "/providers/", path)
+
+    def request(self, **own: Input[str]) -> dict[str, Any]:
+        """For a step that calls Azure. What the environment holds is read when the step runs."""
+        shared = {"endpoint": cloud().endpoint, "seconds": _DEADLINE_SECONDS}
+        return {**shared, "login": _configured(), **own}
+
+
+def make(name: str, plan: Plan, opts: ResourceOptions) -> Group:
+    spec = plan.spec.platform
+    assert isinstance(spec, Azure)
+    if not _has_own_provider(opts):
+        login.check(login.with_environment(_configured()))
+    # Volumes may outlive the cluster, and would go with the group. So with integration, `destroy`
+    # leaves the group to the step below, which deletes it only if it is empty.
+    anchor = step.marker(f"{name}-group-anchor", {}, opts) if spec.integration else None
+    resource = resources.ResourceGroup(
+        f"{name}-group",
+        resource_group_name=physical_name(plan, spec),
+        location=spec.region,
+        tags={**spec.tags, CLUSTER_TAG: plan.name},
+        opts=ResourceOptions.merge(
+            opts,
+            ResourceOptions(protect=spec.protect or None, deleted_with=anchor),
+        ),
+    )
+    group = Group(name, plan, spec, resource, opts)
+    if not spec.integration:
+        return group
+    release = step.here(
+        f"{name}-group-release",
+        group.request(group=resource.id),
+        opts,
+        create="",
+        update="",
+        delete="release-azure",
+    )
+    return replace(group, opts=step.after(opts, release))
+
+
+def physical_name(plan: Plan, spec: Azure) -> str:
+    return spec.resource_group or f"kubeloft-{plan.name}"
+
+
+def cloud() -> login.Cloud:
+    return login.cloud(login.with_environment(_configured()))
+
+
+def _configured() -> dict[str, str]:
+    config = pulumi.Config(_PACKAGE)
+    return {key: value for key in login.VARIABLES if (value := config.get(key))}
+
+
+def _has_own_provider(opts: ResourceOptions) -> bool:
+    """A program's own provider carries a login that cannot be seen from here."""
+    given = opts.providers.values() if isinstance(opts.providers, Mapping) else opts.providers
+    inherited = opts.parent.get_provider(f"{_PACKAGE}:resources:Group") if opts.parent else None
+    return any(p and p.package == _PACKAGE for p in (opts.provider, inherited, *(given or ())))

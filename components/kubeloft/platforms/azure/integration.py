@@ -1,0 +1,135 @@
+"""The cloud controller manager, the disk driver, and the sweep of what they leave."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pulumi import Output, Resource
+
+from kubeloft import step
+from kubeloft.needs import Object, Release
+from kubeloft.ops.sweep.azure import SERVICES_TAG, VOLUMES_TAG
+from kubeloft.plan import Plan
+from kubeloft.platforms.azure.firewall import Firewall
+from kubeloft.platforms.azure.group import Group, cloud
+from kubeloft.platforms.azure.identity import Identity
+from kubeloft.platforms.azure.network import Network
+from kubeloft.spec.platforms import azure
+
+_NAMESPACE = "kube-system"
+_SECRET = "azure-cloud-provider"
+_TAINTS = (
+    "node-role.kubernetes.io/control-plane",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "node.kubernetes.io/not-ready",
+)
+
+
+def sweep(group: Group, after: Sequence[Resource]) -> Resource:
+    return step.here(
+        f"{group.name}-sweep",
+        group.request(group=group.resource.id, cluster=group.plan.name),
+        step.after(group.opts, *after),
+        create="",
+        update="",
+        delete="sweep-azure",
+    )
+
+
+def objects(group: Group, net: Network, firewall: Firewall, identity: Identity) -> list[Object]:
+    plan = group.plan
+    secret = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": _SECRET, "namespace": _NAMESPACE},
+        "stringData": {"cloud-config": _cloud_config(group, net, firewall, identity)},
+    }
+    return [
+        secret,
+        _controller(plan),
+        _disk_driver(plan),
+        _storage_class("managed", default=True, tags=f"{VOLUMES_TAG}={plan.name}"),
+        _storage_class("managed-retained", default=False),
+    ]
+
+
+def _cloud_config(group: Group, net: Network, firewall: Firewall, who: Identity) -> Output[str]:
+    subnet = net.subnet_id.apply(lambda id: id.split("/"))
+    settings = {
+        "cloud": cloud().name,
+        "tenantId": who.resource.tenant_id,
+        "subscriptionId": group.resource.id.apply(lambda id: id.split("/")[2]),
+        "resourceGroup": group.resource.name,
+        "location": group.spec.region,
+        "vnetResourceGroup": subnet[4],
+        "vnetName": subnet[8],
+        "subnetName": subnet[10],
+        "securityGroupName": firewall.group.name,
+        "useManagedIdentityExtension": True,
+        "userAssignedIdentityID": who.resource.client_id,
+        "useInstanceMetadata": True,
+        "vmType": "standard",
+        "loadBalancerSku": "standard",
+        # By address, or the controller would edit the interfaces and Pulumi would edit them back.
+        "loadBalancerBackendPoolConfigurationType": "nodeIP",
+        "disableOutboundSNAT": True,
+        "tags": f"{SERVICES_TAG}={group.plan.name}",
+    }
+    return Output.json_dumps(settings, sort_keys=True)
+
+
+def _controller(plan: Plan) -> Release:
+    image = {
+        "imageRepository": azure.CONTROLLER_REPOSITORY,
+        "imageTag": azure.controller_tag(plan.version),
+    }
+    manager = {
+        # It reads the Secret only with no file named and with reloading on.
+        "cloudConfig": "",
+        "cloudConfigSecretName": _SECRET,
+        "enableDynamicReloading": "true",
+        "allocateNodeCidrs": "false",
+        "configureCloudRoutes": "false",
+        "clusterCIDR": str(plan.facts.pods[0]),
+        "federatedTokenPath": "",
+        # On the host's network, a new pod cannot start beside the old one.
+        "updateStrategy": {"type": "Recreate"},
+    }
+    values = {
+        "infra": {"clusterName": plan.name},
+        "cloudControllerManager": image | manager | _on_control_plane(plan),
+        "cloudNodeManager": image,
+    }
+    return Release("cloud-provider-azure", _NAMESPACE, azure.CONTROLLER_CHART, values)
+
+
+def _disk_driver(plan: Plan) -> Release:
+    values = {
+        "controller": {"runOnControlPlane": True, "vmType": "standard"} | _on_control_plane(plan),
+        "node": {"reservedDataDiskSlotNum": 1},  # The registry's, wherever it moves.
+        "windows": {"enabled": False},
+        "cloud": cloud().name,
+    }
+    return Release("azuredisk-csi-driver", _NAMESPACE, azure.DISK_CHART, values)
+
+
+def _on_control_plane(plan: Plan) -> dict[str, Any]:
+    own = {taint.key for node in plan.control_plane for taint in node.taints}
+    tolerations = [
+        {"key": key, "operator": "Exists"} | ({"effect": "NoSchedule"} if key in _TAINTS else {})
+        for key in sorted({*_TAINTS, *own})
+    ]
+    return {"replicas": min(2, len(plan.control_plane)), "tolerations": tolerations}
+
+
+def _storage_class(name: str, *, default: bool, **parameters: str) -> Object:
+    marks = {"storageclass.kubernetes.io/is-default-class": str(default).lower()}
+    return {
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": {"name": name, "annotations": marks},
+        "provisioner": "disk.csi.azure.com",
+        "parameters": {"skuName": "StandardSSD_LRS", **parameters},
+        "reclaimPolicy": "Delete" if default else "Retain",
+        "volumeBindingMode": "WaitForFirstConsumer",
+        "allowVolumeExpansion": True,
+    }

@@ -1,0 +1,198 @@
+"""The nodes and the bastion: a network interface and a virtual machine each."""
+
+import base64
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pulumi import Output, Resource
+from pulumi_azure_native import compute, network
+
+from kubeloft.infra import Login, Machine
+from kubeloft.plan import Node
+from kubeloft.platforms.azure.balancer import Balancer
+from kubeloft.platforms.azure.firewall import BASTION, Firewall
+from kubeloft.platforms.azure.group import Group
+from kubeloft.platforms.azure.identity import Identity
+from kubeloft.platforms.azure.network import Network, ip_of, public_address
+from kubeloft.platforms.cloud import Access
+from kubeloft.spec.platforms.azure import DEFAULT_IMAGE, IMAGES, arch_of, takes_premium_disks
+from kubeloft.spec.pools import MachineSpec
+
+_SIZES = {"amd64": "Standard_D2s_v5", "arm64": "Standard_D2ps_v5"}
+_BASTION_SIZE = "Standard_B2ts_v2"
+_DISK_GB, _BASTION_DISK_GB = 64, 30
+# All that could change, tags too: an update sends the whole machine, with a list of data disks
+# that lacks those attached since.
+_FROZEN = (
+    "billingProfile",
+    "diagnosticsProfile",
+    "evictionPolicy",
+    "hardwareProfile",
+    "identity",
+    "networkProfile",
+    "osProfile",
+    "priority",
+    "securityProfile",
+    "storageProfile",
+    "tags",
+    "zones",
+)
+
+
+@dataclass(frozen=True)
+class Made:
+    machine: Machine
+    vm: compute.VirtualMachine
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    name: str
+    role: str
+    machine: MachineSpec
+    zone: str | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Machines:
+    group: Group
+    access: Access
+    net: Network
+    firewall: Firewall
+    after: Sequence[Resource]  # A machine boots only once it has its rules and its way out.
+
+    def bastion(self) -> Login:
+        spec = self.group.spec
+        chosen = (spec.bastion_size, spec.bastion_generation)
+        # With no hyphen, so that it is never the name of a node in a pool called `bastion`.
+        suffix = "" if chosen == (None, 1) else f"{zlib.crc32(repr(chosen).encode()):08x}"
+        size = spec.bastion_size or _BASTION_SIZE
+        machine = MachineSpec(size=size, arch=arch_of(size), disk_gb=_BASTION_DISK_GB)
+        wanted = _Wanted(f"{self.group.plan.name}-{BASTION}{suffix}", BASTION, machine)
+        address = public_address(self.group, self._logical(wanted, "address"), wanted.name)
+        vm = self._vm(wanted, self._interface(wanted, {"public_ip_address": {"id": address.id}}))
+        login, _ = self.access.reach(
+            wanted.name, vm.vm_id, ip_of(address), bastion=None, after=[vm]
+        )
+        return login
+
+    def node(
+        self, node: Node, bastion: Login | None, api: Balancer, controller: Identity | None
+    ) -> Made:
+        wanted = _Wanted(node.name, node.role, node.machine, node.zone, node.tags)
+        serves = node.role == "control-plane"
+        interface = self._interface(
+            wanted, {"load_balancer_backend_address_pools": [{"id": api.pool_id}]} if serves else {}
+        )
+        vm = self._vm(wanted, interface, controller if serves else None)
+        address = interface.ip_configurations.apply(
+            lambda all: str((all or [])[0].private_ip_address)
+        )
+        login, reached = self.access.reach(
+            node.name, vm.vm_id, address, bastion=bastion, after=[vm]
+        )
+        machine = Machine(
+            instance=vm.vm_id,
+            name=node.name,
+            addresses=[address],
+            login=login,
+            after=[reached],
+            provider_id=vm.id.apply(_provider_id) if controller else None,
+        )
+        return Made(machine, vm)
+
+    def _interface(
+        self, wanted: _Wanted, own: network.NetworkInterfaceIPConfigurationArgsDict
+    ) -> network.NetworkInterface:
+        configuration: network.NetworkInterfaceIPConfigurationArgsDict = {
+            "name": "primary",
+            "primary": True,
+            "subnet": {"id": self.net.subnet_id},
+            "private_ip_allocation_method": "Dynamic",  # Kept for as long as the interface lasts.
+            "application_security_groups": [{"id": self.firewall.members[wanted.role].id}],
+            **own,
+        }
+        return network.NetworkInterface(
+            self._logical(wanted, "interface"),
+            network_interface_name=wanted.name,
+            ip_configurations=[configuration],
+            # Here as well as on kubeloft's own subnet, since a user's subnet is left as it is.
+            network_security_group={"id": self.firewall.group.id},
+            **self.group.placed(wanted.tags),
+            opts=self.group.opts,
+        )
+
+    def _vm(
+        self, wanted: _Wanted, interface: network.NetworkInterface, identity: Identity | None = None
+    ) -> compute.VirtualMachine:
+        machine = wanted.machine
+        size = machine.size or _SIZES[machine.arch or "amd64"]
+        return compute.VirtualMachine(
+            self._logical(wanted, "vm"),
+            vm_name=wanted.name,
+            zones=[wanted.zone] if wanted.zone else None,
+            hardware_profile={"vm_size": size},
+            storage_profile=_storage(machine, size),
+            os_profile=self._system(wanted.name),
+            network_profile={"network_interfaces": [{"id": interface.id, "primary": True}]},
+            diagnostics_profile={"boot_diagnostics": {"enabled": True}},
+            identity=identity.assignment() if identity else None,
+            priority="Spot" if machine.spot else None,
+            eviction_policy="Delete" if machine.spot else None,
+            billing_profile={"max_price": -1} if machine.spot else None,
+            **self.group.placed(wanted.tags),
+            opts=self.group.options(depends_on=list(self.after), ignore_changes=list(_FROZEN)),
+        )
+
+    def _system(self, name: str) -> compute.OSProfileArgsDict:
+        user = self.access.user
+        key: compute.SshPublicKeyArgsDict = {
+            "path": f"/home/{user}/.ssh/authorized_keys",
+            "key_data": self.access.authorized_key,
+        }
+        return {
+            "computer_name": name,
+            "admin_username": user,
+            # Unlike `user_data`, this is not served by the metadata service.
+            "custom_data": _base64(self.access.user_data(name)),
+            "linux_configuration": {
+                "disable_password_authentication": True,
+                "ssh": {"public_keys": [key]},
+            },
+        }
+
+    def _logical(self, wanted: _Wanted, part: str) -> str:
+        prefix = f"{self.group.name}-"
+        return f"{prefix}{wanted.name.removeprefix(prefix)}-{part}"
+
+
+def _storage(machine: MachineSpec, size: str) -> compute.StorageProfileArgsDict:
+    image = machine.image or DEFAULT_IMAGE
+    image = IMAGES[image][machine.arch or "amd64"] if image in IMAGES else image
+    reference: compute.ImageReferenceArgsDict = {"id": image}
+    if not image.startswith("/"):
+        publisher, offer, sku, version = image.split(":")
+        reference = {"publisher": publisher, "offer": offer, "sku": sku, "version": version}
+    tier = "Premium_LRS" if takes_premium_disks(size) else "StandardSSD_LRS"
+    return {
+        "image_reference": reference,
+        "os_disk": {
+            "create_option": "FromImage",
+            "delete_option": "Delete",  # By default it would outlive its machine.
+            "disk_size_gb": machine.disk_gb or _DISK_GB,
+            "managed_disk": {"storage_account_type": tier},
+        },
+    }
+
+
+def _base64(text: Output[str]) -> Output[str]:
+    return text.apply(lambda known: base64.b64encode(known.encode()).decode())
+
+
+def _provider_id(vm_id: str) -> str:
+    """The controller writes the resource group in lower case, and nothing else."""
+    parts = vm_id.split("/")
+    parts[4] = parts[4].lower()
+    return "azure://" + "/".join(parts)

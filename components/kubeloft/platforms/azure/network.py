@@ -1,0 +1,71 @@
+"""One subnet, which spans the region's zones, and its way out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pulumi import Input, Output, Resource
+from pulumi_azure_native import network
+
+from kubeloft.platforms.azure.group import Group
+from kubeloft.spec.platforms.azure import ZONES
+
+
+@dataclass(frozen=True)
+class Network:
+    subnet_id: Output[str]
+    egress: Sequence[Input[str]]  # What the nodes' traffic comes from, seen from the internet.
+    resources: Sequence[Resource] = ()
+
+
+def make(group: Group, security: network.NetworkSecurityGroup) -> Network:
+    if group.spec.subnet:
+        given = Output.from_input(group.spec.subnet)
+        return Network(given, sorted(set(map(str, group.spec.egress_addresses))))
+    cluster, nodes = group.plan.name, str(group.plan.facts.nodes[0])
+    address = public_address(group, f"{group.name}-nat-address", f"{cluster}-nat")
+    gateway = network.NatGateway(
+        f"{group.name}-nat",
+        nat_gateway_name=cluster,
+        sku={"name": "Standard"},
+        public_ip_addresses=[{"id": address.id}],
+        **group.placed(),
+        opts=group.opts,
+    )
+    # Without `subnets`, the provider keeps those that exist; an empty list would delete them.
+    whole = network.VirtualNetwork(
+        f"{group.name}-network",
+        virtual_network_name=cluster,
+        address_space={"address_prefixes": [nodes]},
+        **group.placed(),
+        opts=group.options(ignore_changes=["subnets", "virtualNetworkPeerings"]),
+    )
+    subnet = network.Subnet(
+        f"{group.name}-subnet",
+        subnet_name="nodes",
+        resource_group_name=group.resource.name,
+        virtual_network_name=whole.name,
+        address_prefix=nodes,
+        default_outbound_access=False,
+        nat_gateway={"id": gateway.id},
+        network_security_group={"id": security.id},
+        opts=group.opts,
+    )
+    return Network(subnet.id, [ip_of(address)], [subnet])
+
+
+def public_address(group: Group, logical: str, name: str) -> network.PublicIPAddress:
+    return network.PublicIPAddress(
+        logical,
+        public_ip_address_name=name,
+        sku={"name": "Standard"},
+        public_ip_address_version="IPv4",
+        public_ip_allocation_method="Static",
+        zones=list(ZONES) if group.spec.zonal else None,
+        **group.placed(),
+        opts=group.opts,
+    )
+
+
+def ip_of(address: network.PublicIPAddress) -> Output[str]:
+    """A static address is assigned at creation, so it is never None."""
+    return address.ip_address.apply(str)
