@@ -55,21 +55,13 @@ class Attachment:
 
 
 @dataclass(frozen=True)
-class ArtifactServer:
-    """A platform's own source of artifacts, used where the stack names no mirror."""
-
-    url: Input[str]
-    checksums: Input[Mapping[str, str]]  # By download id: what this server's files must hash to.
-
-
-@dataclass(frozen=True)
 class Infrastructure:
     machines: Mapping[str, Machine]  # By `Node.id`.
     api_address: Input[str]  # The name or address at which operators and workers reach the API.
     after: Sequence[pulumi.Resource] = ()  # What every node's steps wait for: rules, NAT, listener.
     disks: Mapping[str, Attachment] = field(default_factory=dict)  # By `Disk.name`.
     objects: Sequence[Object] = ()  # Cloud integration; values may be outputs.
-    artifacts: ArtifactServer | None = None
+    artifact_server: Input[str] | None = None  # A bundle's URL, used where no mirror is named.
 
 
 class Platform(Protocol):

@@ -64,7 +64,7 @@ def there(
     stdin: Input[str],
     opts: ResourceOptions,
     *,
-    triggers: Sequence[Input[str]],
+    triggers: Sequence[Input[str]] | None,
     once: bool = False,
 ) -> remote.Command:
     """Run `script` as root on a machine. It must read all of `stdin`, or the step may fail."""

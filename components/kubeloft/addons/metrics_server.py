@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
+from itertools import product
 
 from pydantic import Field
 
@@ -26,7 +27,9 @@ class MetricsServer(Part):
         reason = "the kubelet, for metrics-server"
         hosts: tuple[Role, ...] = ("control-plane", "worker")
         flows = [Flow("tcp", _KUBELET_PORT, reason=reason, sources=hosts)]
-        if any(kept.overlaps(nodes) for kept in facts.non_masquerade for nodes in facts.nodes):
+        # A range that holds every node spares them, but one within theirs shows them the pod.
+        pairs = product(facts.non_masquerade, facts.nodes)
+        if any(kept.overlaps(nodes) and kept.prefixlen > nodes.prefixlen for kept, nodes in pairs):
             flows.append(Flow("tcp", _KUBELET_PORT, reason=reason, ranges=facts.pods))
         return Needs(flows=tuple(flows), other_images=(IMAGE,))
 

@@ -12,4 +12,7 @@ class Registry(Part):
         default=None,
         description="The node that holds the disk, as `<pool>-<key>`. Default: the first worker.",
     )
+    allow_data_loss: bool = Field(
+        default=False, description="Let an edit drop or shrink the disk, and so delete its images."
+    )
     keep_disk: bool = Field(default=False, description="Leave the disk in place at `destroy`.")

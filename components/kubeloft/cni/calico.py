@@ -1,4 +1,4 @@
-"""Calico, from its operator's chart: as the whole network, or for policy alone."""
+"""Calico, from its operator's chart."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from kubeloft.cni.pairing import Paired, unproven
-from kubeloft.model import Address, Ip, Many, Network, Spec, Whole, Word
+from kubeloft.model import Ip, Many, Spec, Whole, Word
 from kubeloft.needs import Facts, Flow, Needs, Object, Release
 from kubeloft.versions import Chart
 
@@ -89,22 +89,6 @@ class Operator(Paired):
         ]
 
 
-class CalicoPolicy(Operator):
-    """Calico's plugin wires up the pods; the other network routes and masquerades their ranges."""
-
-    key: ClassVar[str] = "policy"
-
-    kind: Literal["calico"] = "calico"
-
-    def over(self, facts: Facts, pod_mtu: int) -> list[Object]:
-        pools = [
-            {"cidr": str(each), "encapsulation": "None", "natOutgoing": "Disabled"}
-            for each in facts.pods
-        ]
-        network = {"bgp": "Disabled", "mtu": pod_mtu, "ipPools": pools}
-        return self._releases(facts, "HostLocal", network, {})
-
-
 class CalicoPeer(Spec):
     address: Ip = Field(description="The router's address.")
     asn: Asn = Field(description="The router's AS number.")
@@ -141,22 +125,7 @@ class Calico(Operator):
         }
         encrypted = {each.version for each in facts.pods if self.encryption == "wireguard"}
         felix = {"wireguardEnabled": 4 in encrypted, "wireguardEnabledV6": 6 in encrypted}
-        peers = [
-            _resource(
-                "BGPPeer",
-                each.address,
-                {"peerIP": str(each.address), "asNumber": each.asn, "localASNumber": self.asn},
-            )
-            for each in self.peers
-        ]
-        # Calico masquerades what goes to no pool. A disabled pool hands out no addresses.
-        kept = [
-            _resource(
-                "IPPool", each, {"cidr": str(each), "disabled": True, "disableBGPExport": True}
-            )
-            for each in dict.fromkeys(facts.non_masquerade)
-        ]
-        return [*self._releases(facts, "Calico", network, felix), *peers, *kept]
+        return [*self._releases(facts, "Calico", network, felix), *map(self._session, self.peers)]
 
     def commitments(self, facts: Facts) -> Mapping[str, str]:
         return {"cni.mode": self.mode, "cni.encryption": self.encryption}
@@ -167,6 +136,16 @@ class Calico(Operator):
     @property
     def _speaks_bgp(self) -> bool:
         return self.mode != "vxlan" or bool(self.peers)
+
+    def _session(self, peer: CalicoPeer) -> Json:
+        name = peer.address.exploded.translate(str.maketrans(".:", "--"))
+        return {
+            # The stored API group: the served one answers only once the network is up.
+            "apiVersion": "crd.projectcalico.org/v1",
+            "kind": "BGPPeer",
+            "metadata": {"name": f"kubeloft-{name}"},
+            "spec": {"peerIP": str(peer.address), "asNumber": peer.asn, "localASNumber": self.asn},
+        }
 
     def _overhead(self, facts: Facts) -> int:
         """WireGuard takes the tunnel's place; it does not wrap it."""
@@ -200,20 +179,3 @@ class Calico(Operator):
                     f"cni.peers: {address} is IPv{address.version}, which the cluster lacks; "
                     "give the router's other address"
                 )
-        for kept in facts.non_masquerade:
-            for pods in filter(kept.overlaps, facts.pods):
-                yield (
-                    f"network.nonMasquerade: {kept} overlaps network.pods: {pods}, and Calico's "
-                    "pools may not overlap; list only ranges outside the pods'"
-                )
-
-
-def _resource(kind: str, subject: Address | Network, spec: Json) -> Json:
-    """In the stored API group: the served one answers only once the network is up."""
-    name = subject.exploded.translate(str.maketrans(".:/", "---"))
-    return {
-        "apiVersion": "crd.projectcalico.org/v1",
-        "kind": kind,
-        "metadata": {"name": f"kubeloft-{name}"},
-        "spec": spec,
-    }

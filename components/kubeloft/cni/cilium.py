@@ -54,7 +54,10 @@ class Cilium(Paired):
         )
 
     def objects(self, facts: Facts) -> Sequence[Object]:
-        values = _common(facts) | self._routing(facts) | self._services(facts)
+        values = _common(facts) | self._routing(facts)
+        values["kubeProxyReplacement"] = self.replace_kube_proxy
+        if not self.replace_kube_proxy:  # Beside kube-proxy, Cilium serves no host ports.
+            values["cni"] = {"chainingMode": "portmap"}
         if self.encryption != "none":
             values["encryption"] = {"enabled": True, "type": self.encryption}
         release = Release("cilium", NAMESPACE, self._chart(facts), values)
@@ -73,11 +76,6 @@ class Cilium(Paired):
             found.append(
                 f"cni: cilium loads eBPF programs, which machines on {facts.platform} may not; "
                 "use flannel or kube-router there"
-            )
-        if facts.non_masquerade and not self.replace_kube_proxy:
-            found.append(
-                f"network.nonMasquerade: {facts.non_masquerade[0]} needs Cilium's eBPF "
-                "masquerading; set `cni.replaceKubeProxy: true`"
             )
         return found
 
@@ -100,17 +98,6 @@ class Cilium(Paired):
             return {"routingMode": "native", "autoDirectNodeRoutes": True, **ranges}
         underlay = f"ipv{facts.pods[0].version}"
         return {"routingMode": "tunnel", "tunnelProtocol": self.mode, "underlayProtocol": underlay}
-
-    def _services(self, facts: Facts) -> dict[str, Any]:
-        if not self.replace_kube_proxy:
-            # Cilium serves host ports itself only when it replaces kube-proxy.
-            return {"kubeProxyReplacement": False, "cni": {"chainingMode": "portmap"}}
-        values: dict[str, Any] = {"kubeProxyReplacement": True}
-        if facts.non_masquerade:
-            kept = [str(each) for each in (*facts.pods, *facts.non_masquerade)]
-            values["bpf"] = {"masquerade": True}
-            values["ipMasqAgent"] = {"enabled": True, "config": {"nonMasqueradeCIDRs": kept}}
-        return values
 
 
 def _common(facts: Facts) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pydantic import ConfigDict
 from kubeloft.needs import Facts, Part
 
 SUCCESSORS = {
-    "VLAN": "`cni: {kind: bridge, vlan: ...}`",
+    "VLAN": "`cni: {kind: bridge, mode: vlan, vlan: ...}`",
     "VXLAN": "`cni: flannel` or `cni: calico`",
     "BGP": "`cni: {kind: kube-router, peers: [...]}` or `cni: {kind: calico, mode: bgp}`",
     "ACI": "`cni: none`, then Cisco's own ACI CNI",

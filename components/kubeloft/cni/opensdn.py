@@ -111,6 +111,8 @@ class OpenSdn(Part):
             )
         if any(each.version == 6 for each in facts.pods):
             yield f"cni: {self.kind} is offered for IPv4 only; use flannel, calico or cilium"
+        if facts.tunnel:
+            yield f"underlay: {self.kind} takes over the node's interface; use flannel or calico"
         if facts.non_masquerade:
             yield (
                 f"network.nonMasquerade: {facts.non_masquerade[0]} is not offered with "

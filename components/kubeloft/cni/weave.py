@@ -55,17 +55,11 @@ class Weave(Part):
         return {"cni.encryption": str(self.encryption).lower()}
 
     def problems(self, facts: Facts) -> Sequence[str]:
-        found = [
+        return [
             f"network.pods: {each}: weave carries IPv4 only; use flannel, calico or cilium"
             for each in facts.pods
             if each.version == 6
         ]
-        if facts.non_masquerade:
-            found.append(
-                f"network.nonMasquerade: {facts.non_masquerade[0]}: weave masquerades all that "
-                "leaves the pod range; remove the key, or use flannel or calico"
-            )
-        return found
 
     def warnings(self, facts: Facts) -> Sequence[str]:
         return (

@@ -94,7 +94,10 @@ def _admitted(role: str, network: Network, machines: Sequence[Machine]) -> Itera
         sources += [str(ip_network(cidr)) for cidr in rule.get("sourceRanges", ())]
         reason = re.sub(r"[^A-Za-z0-9 ,./-]", "_", rule.get("reason", ""))[:100]
         for match in _from(sources):
-            yield f'{match} {_traffic(rule)}counter accept comment "{reason}"'
+            word = match.split()[0]
+            targets = [f"{word} daddr {r} " for r in rule.get("targetRanges", ()) if family(r) == word]
+            for target in targets if rule.get("targetRanges") else [""]:
+                yield f'{match} {target}{_traffic(rule)}counter accept comment "{reason}"'
 
 
 def _from(sources: Iterable[str]) -> Iterator[str]:

@@ -19,14 +19,22 @@ _VERBS = {
     "lab-undo": "local:delete",
     "reach": "reach:first",
     "reach-again": "reach:again",
+    "lab-bundle": "local:bundle",
+    "lab-rekey": "local:rekey",
+    "mirrors": "mirrors:check",
     "founders": "founders:choose",
     "admit": "member:admit",
     "leave": "member:leave",
     "ready": "ready:ready",
-    "serving": "serving:wait",
+    "api": "serving:api",
+    "dns": "serving:dns",
     "encrypt": "encryption:rewrite",
     "sweep-aws": "sweep.aws:sweep",
     "sweep-gcp": "sweep.gcp:sweep",
+    "sweep-azure": "sweep.azure:sweep",
+    "release-azure": "sweep.azure:release",
+    "attach-azure": "azure.disks:attach",
+    "detach-azure": "azure.disks:detach",
 }
 
 

@@ -20,6 +20,7 @@ class Node:
     key: str
     role: Role
     name: str  # The machine's: new for each generation, size, image and zone.
+    suffix: str
     generation: tuple[int, int]  # The pool's and the node's own.
     machine: MachineSpec  # What the user chose; None leaves it to the platform.
     zone: str | None
@@ -34,6 +35,11 @@ class Node:
     def id(self) -> str:
         """The node's place in the stack file, which outlasts its machines."""
         return f"{self.pool}-{self.key}"
+
+    @property
+    def slug(self) -> str:
+        """The id with the name's suffix: for resources' names, which omit the cluster's."""
+        return self.id + self.suffix
 
     @property
     def arch(self) -> Arch:
@@ -82,6 +88,7 @@ def _node(
         key=key,
         role=pool.role,
         name=f"{cluster}-{pool_name}-{key}{suffix}",
+        suffix=suffix,
         generation=generation,
         machine=MachineSpec.model_construct(**chosen),
         zone=zone,

@@ -3,6 +3,7 @@
 from pulumi import Output, ResourceOptions
 
 from kubeloft import sshkeys, step
+from kubeloft.pki import derive
 
 
 class Keys:
@@ -14,6 +15,10 @@ class Keys:
         self.generation = generation
         self.login_key = self.private(f"login {generation}")
         self.authorized_key = self.public(f"login {generation}")
+
+    def name(self, purpose: str) -> Output[str]:
+        """Six characters that set this stack's things apart from another's."""
+        return Output.unsecret(self.seed.apply(lambda seed: derive(seed, purpose).hex()[:6]))
 
     def private(self, purpose: str) -> Output[str]:
         return self.seed.apply(lambda seed: sshkeys.private(seed, purpose))

@@ -13,14 +13,31 @@ from dataclasses import dataclass, replace
 
 from kubeloft.model import host_port
 from kubeloft.needs import API_PORT
-from kubeloft.render import containerd, control, kubeadm, kubelet, metadata
+from kubeloft.render import (
+    bridge,
+    containerd,
+    control,
+    kubeadm,
+    kubelet,
+    masquerade,
+    metadata,
+    underlay,
+)
 from kubeloft.render.kubeconfig import api_url, kubeconfig
 from kubeloft.render.site import Site, instance_mark
-from kubeloft.render.text import File, Value, curl_config, documents, lines, script, shell_values
+from kubeloft.render.text import (
+    STAGED,
+    File,
+    Value,
+    curl_config,
+    documents,
+    lines,
+    script,
+    shell_values,
+)
 from kubeloft.spec.sources import Mirror
 from kubeloft.versions import Download
 
-STAGED = "/var/lib/kubeloft/staged"
 UNPACK = (
     "set -e; mkdir -p /var/lib/kubeloft; new=$(mktemp -d /var/lib/kubeloft/new.XXXXXX); "
     'base64 -d | tar -xzmpC "$new"; exec bash "$new/run.sh" prepare </dev/null'
@@ -30,6 +47,9 @@ FEATURES: Sequence[Callable[[Site], Iterable[File]]] = (
     kubelet.files,
     control.timers,
     metadata.files,
+    masquerade.files,
+    bridge.files,
+    underlay.files,
 )
 _PROGRAMS = {
     "containerd": ("containerd", "containerd-shim-runc-v2", "ctr"),
@@ -48,11 +68,6 @@ class Payload:
     archive: str  # Base64, for UNPACK.
     node_digest: str
     control_digest: str
-
-
-def run(verb: str) -> str:
-    """The command that runs a verb of the staged scripts."""
-    return f"exec bash {STAGED}/run.sh {verb}"
 
 
 def payload(site: Site) -> Payload:
@@ -108,8 +123,9 @@ def _values(site: Site, digest: str) -> dict[str, Value]:
         "NODE": site.name,
         "ROLE": node.role,
         "ARCH": node.arch,
-        "INSTANCE": site.instance,
+        "INSTANCE": instance_mark(site.instance),
         "MARKS": ",".join(f"kubeloft.io/{key}={value}" for key, value in marks.items()),
+        "TAINTS": ",".join(f"{t.key}={t.value}:{t.effect}" for t in node.taints),
         "API": host_port(plan.facts.api_host, API_PORT),
         "PATIENCE": plan.spec.rollout.ready_seconds,
         "PROGRAMS": (*_PACKAGES, *plan.needs.programs),
@@ -136,7 +152,8 @@ def _download(site: Site, download: Download) -> tuple[str, str, str, str]:
     if downloads.mirror:
         prefix = downloads.mirror.url
     elif site.artifact_server:
-        prefix, sha256 = f"{site.artifact_server}/files", site.checksums.get(download.id, sha256)
+        # Its bundle was checked as it was filled, and may hold our own builds: it is the publisher.
+        prefix, sha256 = f"{site.artifact_server}/files", None
     sha256 = downloads.checksums.get(download.id, sha256)
     url, checksum_url = (
         prefix + each.removeprefix("https:/") for each in (download.url, download.checksum_url)

@@ -21,7 +21,7 @@ class Site:
     provider_id: str | None = None
     peers: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Addresses, by `Node.id`.
     artifact_server: str | None = None
-    checksums: Mapping[str, str] = field(default_factory=dict)  # Of that server's files.
+    hubs: Mapping[str, str] = field(default_factory=dict)  # The underlay's, by `Node.name`.
 
     def digest(self, *texts: object) -> str:
         """A short name for settings. It is keyed, because some of them are passwords."""

@@ -9,6 +9,7 @@ from importlib.resources import files
 
 import yaml
 
+STAGED = "/var/lib/kubeloft/staged"
 Value = str | int | Sequence[str]
 
 
@@ -27,6 +28,11 @@ def unit(name: str, sections: Mapping[str, Sequence[str]], *, start: bool = True
     """A systemd unit, from the lines of each section."""
     text = "\n".join(f"[{title}]\n" + lines(each) for title, each in sections.items())
     return File(f"/etc/systemd/system/{name}", text, restarts=name if start else None)
+
+
+def run_command(verb: str) -> str:
+    """The command that runs a verb of a node's staged scripts."""
+    return f"exec bash {STAGED}/run.sh {verb}"
 
 
 def lines(each: Sequence[str]) -> str:

@@ -5,6 +5,9 @@ that is this cluster's alone, and names them after the balancer. So those rules 
 delete, and go last: a sweep that is cut short finds the rest again.
 """
 
+# google-auth declares itself typed, but these functions are not.
+# mypy: allow-untyped-calls
+
 import json
 import os
 import re
@@ -155,6 +158,7 @@ class _Compute:
 
 def _credentials(request: Request) -> Any:
     """Log in as the provider does: a token, a key or its path, or the default credentials."""
+    found: Any
     keys = (request.get("credentials"), *map(os.environ.get, _KEY_VARIABLES))
     if token := os.environ.get("GOOGLE_OAUTH_ACCESS_TOKEN"):
         found = Credentials(token)

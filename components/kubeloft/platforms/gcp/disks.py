@@ -1,22 +1,8 @@
 """Disks that outlive the machine that holds them."""
 
-import json
-from collections.abc import Iterator, Mapping
-from typing import Any
-
-from pulumi import (
-    Output,
-    Resource,
-    ResourceHook,
-    ResourceHookArgs,
-    ResourceHookBinding,
-    ResourceHookOptions,
-    ResourceOptions,
-)
+from pulumi import Output, ResourceOptions, RunError
 from pulumi_gcp import compute
 
-from kubeloft import step
-from kubeloft.errors import KubeloftError
 from kubeloft.infra import Attachment
 from kubeloft.plan import Disk
 from kubeloft.platforms.gcp import machines
@@ -26,30 +12,13 @@ _SMALLEST_GB = 10
 
 
 def attach(site: Site, disk: Disk, vm: compute.Instance) -> Attachment:
-    spec, name, zone = site.spec, site.physical(disk.name), disk.holder.zone
-    size, kind = max(disk.size_gb, _SMALLEST_GB), machines.disk_type(disk.holder)
-    guard = _guard(site, disk, {"zone": zone, "size": size, "type": kind})
-    own = ResourceOptions(
-        depends_on=[guard],
-        retain_on_delete=disk.keep,
-        ignore_changes=["zone", "type"],
-        import_=f"projects/{spec.project}/zones/{zone}/disks/{name}" if spec.reuse_disk else None,
-    )
-    volume = compute.Disk(
-        site.logical(disk.name),
-        name=name,
-        project=spec.project,
-        zone=zone,
-        size=size,
-        type=kind,
-        labels=site.labels,
-        opts=ResourceOptions.merge(site.guarded, own),
-    )
+    volume = _volume(site, disk)
+    fits = volume.type.apply(lambda stored: _check_type(disk, stored))
     attached = compute.AttachedDisk(
         site.logical(f"{disk.name}-attachment"),
-        project=spec.project,
-        zone=zone,
-        disk=volume.self_link,
+        project=site.spec.project,
+        zone=disk.holder.zone,
+        disk=fits.apply(lambda _: volume.self_link),
         instance=vm.self_link,
         device_name=disk.name,
         # The old VM lasts until the run ends, and a disk can be written by only one.
@@ -62,33 +31,32 @@ def attach(site: Site, disk: Disk, vm: compute.Instance) -> Attachment:
     )
 
 
-def refuse_loss(args: ResourceHookArgs) -> None:
-    """The provider would meet each of these changes by making a new, empty disk."""
-    old, new = (json.loads((each or {})["stdin"]) for each in (args.old_inputs, args.new_inputs))
-    if problems := list(_losses(old, new)):
-        raise KubeloftError(*problems)
-
-
-def _guard(site: Site, disk: Disk, shape: Mapping[str, Any]) -> Resource:
-    name = site.logical(f"{disk.name}-shape")
-    hook = ResourceHook(name, refuse_loss, ResourceHookOptions(on_dry_run=True))
-    hooks = ResourceHookBinding(before_update=[hook])
-    return step.marker(
-        name, {**shape, "holder": disk.holder.id}, site.options(ResourceOptions(hooks=hooks))
+def _volume(site: Site, disk: Disk) -> compute.Disk:
+    spec, name, zone = site.spec, site.physical(disk.name), disk.holder.zone
+    registry = site.plan.spec.registry
+    own = ResourceOptions(
+        retain_on_delete=disk.keep,
+        # Another type means a new, empty disk. The plan refuses another zone and a smaller size.
+        ignore_changes=None if registry and registry.allow_data_loss else ["type"],
+        import_=f"projects/{spec.project}/zones/{zone}/disks/{name}" if spec.reuse_disk else None,
+    )
+    return compute.Disk(
+        site.logical(disk.name),
+        name=name,
+        project=spec.project,
+        zone=zone,
+        size=max(disk.size_gb, _SMALLEST_GB),
+        type=machines.disk_type(disk.holder),
+        labels=site.labels,
+        opts=ResourceOptions.merge(site.guarded, own),
     )
 
 
-def _losses(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
-    holder = f"registry.node: {new['holder']}"
-    if new["zone"] != old["zone"]:
-        yield (
-            f"{holder} would be in {new['zone']}, and the registry's disk cannot leave "
-            f"{old['zone']}; set that node's `zone` to it, or name a node that is there"
+def _check_type(disk: Disk, stored: str | None) -> None:
+    """At preview the type is the stored one, so this stops a run before any change."""
+    if stored != (wanted := machines.disk_type(disk.holder)):
+        raise RunError(
+            f"registry.node: {disk.holder.id} would take {wanted} disks, and the registry's is "
+            f"{stored}; keep its machine series, name another node, or set "
+            "`registry.allowDataLoss: true` to start with an empty disk"
         )
-    if new["type"] != old["type"]:
-        yield (
-            f"{holder} would take {new['type']} disks, and the registry's is {old['type']}; "
-            "keep that node's machine series, or name another node"
-        )
-    if new["size"] < old["size"]:
-        yield f"registry.sizeGb: {new['size']} would shrink the disk; keep it {old['size']} or more"

@@ -55,7 +55,7 @@ def sweep(site: Site, net: network.Network, rules: Sequence[Resource]) -> Resour
         "credentials": config.get_secret("credentials"),
         "impersonate": config.get("impersonateServiceAccount"),
     }
-    opts = step.after(site.opts, *rules)
+    opts = step.after(site.opts, *rules, *net.egress)
     return step.here(site.logical("sweep"), request, opts, create="", update="", delete="sweep-gcp")
 
 

@@ -21,8 +21,8 @@ def account(name: str, everywhere: Sequence[Grant], here: Sequence[Grant] = ()) 
     """A service account with rights in the whole cluster, and more in its own namespace."""
     found = [namespaced("v1", "ServiceAccount", name)]
     subjects = [{"kind": "ServiceAccount", "name": name, "namespace": NAMESPACE}]
-    scopes = (("ClusterRole", everywhere, {}), ("Role", here, {"namespace": NAMESPACE}))
-    for kind, grants, scope in scopes:
+    for kind, grants in (("ClusterRole", everywhere), ("Role", here)):
+        scope = {"namespace": NAMESPACE} if kind == "Role" else {}
         head = {"apiVersion": f"{_RBAC}/v1", "metadata": {"name": name, **scope}}
         rules = [
             {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}

@@ -53,8 +53,10 @@ activate() {
 
 restart_if_asked() { [[ ! ${RESTART-} ]] || systemctl restart kubelet; }
 
-# The kubelet's unit starts only once this file exists. Its labels count when it registers.
-allow_kubelet() { echo "KUBELOFT_MARKS=--node-labels=$MARKS" >"$STATE/kubelet.env"; }
+# The kubelet's unit starts only once this file exists. Its labels and taints count as it registers.
+allow_kubelet() {
+  echo "KUBELOFT_MARKS=--node-labels=$MARKS${TAINTS:+ --register-with-taints=$TAINTS}" >"$STATE/kubelet.env"
+}
 
 join() {
   if [[ $ROLE != worker ]]; then
@@ -95,7 +97,7 @@ reset() {
   rm -rf --one-file-system /etc/kubernetes /etc/cni/net.d /var/lib/{kubelet,cni} /run/flannel \
     "$STATE"/{active,etcd,joined,kubelet.env,api-hosts,renewal,rollback}
   local link hosts
-  for link in cni0 flannel.1 flannel-v6.1 kube-bridge; do ip link delete "$link" 2>/dev/null || true; done
+  for link in cni0 flannel.1 flannel-v6.1 kube-bridge kubeloft0 kubeloft-vlan; do ip link delete "$link" 2>/dev/null || true; done
   hosts=$(grep -v ' # kubeloft$' /etc/hosts) && echo "$hosts" >/etc/hosts
   [[ ${LEAVING:?} != "$INSTANCE" ]] || rm -rf "$STAGED" /opt/kubeloft
 }

@@ -17,12 +17,14 @@ if TYPE_CHECKING:
 
 MAX_NAME = 32  # A firewall rule's name has 63 characters, and the plan's part takes up to 30.
 DEFAULT_IMAGE = "ubuntu-24.04"
+_UBUNTU = "projects/ubuntu-os-cloud/global/images/family/ubuntu-2404-lts"
+_DEBIAN = "projects/debian-cloud/global/images/family/debian-13"
 IMAGE_FAMILIES = {
-    ("ubuntu-24.04", "amd64"): "projects/ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-amd64",
-    ("ubuntu-24.04", "arm64"): "projects/ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-arm64",
-    ("debian-13", "amd64"): "projects/debian-cloud/global/images/family/debian-13",
-    ("debian-13", "arm64"): "projects/debian-cloud/global/images/family/debian-13-arm64",
-}  # fmt: skip
+    ("ubuntu-24.04", "amd64"): f"{_UBUNTU}-amd64",
+    ("ubuntu-24.04", "arm64"): f"{_UBUNTU}-arm64",
+    ("debian-13", "amd64"): _DEBIAN,
+    ("debian-13", "arm64"): f"{_DEBIAN}-arm64",
+}
 CSI_IMAGES = {
     "driver": "registry.k8s.io/cloud-provider-gcp/gcp-compute-persistent-disk-csi-driver:v1.26.0",
     "provisioner": "registry.k8s.io/sig-storage/csi-provisioner:v6.0.0",
@@ -35,7 +37,7 @@ _CONTROLLERS = {33: "33.1.1", 34: "33.1.1", 35: "35.0.0", 36: "36.0.7", 37: "37.
 _ZONE_LETTERS = {"us-central1": "abcf", "us-east1": "bcd", "europe-west1": "bcd"}
 _ARM_SERIES = ("t2a", "c4a", "n4a", "a4x")
 _NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
-_IMAGE = rf"(https://www\.googleapis\.com/compute/v1/)?projects/[-.:a-z0-9]+/global/images/(family/)?{_NAME}"  # noqa: E501
+_IMAGE = rf"(https://[.a-z]+/compute/v1/)?projects/[-.:a-z0-9]+/global/images/(family/)?{_NAME}"
 
 _Name = Annotated[str, matching(_NAME, "expected a name in this project, not a path or a URL")]
 

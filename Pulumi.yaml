@@ -1,0 +1,7 @@
+name: kubeloft
+description: One stack file to a production Kubernetes cluster
+runtime:
+  name: python
+  options:
+    virtualenv: .venv
+stackConfigDir: stacks

@@ -1,0 +1,3 @@
+from kubeloft.stack import main
+
+main()

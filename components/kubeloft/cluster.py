@@ -1,0 +1,75 @@
+"""The whole story: plan, machines, control plane, workers, pod network, add-ons."""
+
+import pulumi
+from pulumi import Output, ResourceOptions
+
+from kubeloft import platforms, step
+from kubeloft.bootstrap import access, objects
+from kubeloft.bootstrap.finish import finish
+from kubeloft.bootstrap.footing import Footing
+from kubeloft.bootstrap.node import NodeSteps
+from kubeloft.bootstrap.servers import Servers
+from kubeloft.infra import Platform
+from kubeloft.plan import make
+from kubeloft.render.kubeconfig import api_url
+from kubeloft.spec import ClusterSpec
+
+
+class Cluster(pulumi.ComponentResource):
+    """A Kubernetes cluster. Raises `KubeloftError`, before making anything, if `spec` cannot work.
+
+    `name` begins every resource's name, and is the cluster's own unless `spec` has one.
+    `platform` makes the machines in place of the one that `spec.platform` names.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        spec: ClusterSpec,
+        opts: ResourceOptions | None = None,
+        *,
+        platform: Platform | None = None,
+    ) -> None:
+        self.plan = plan = make(name, spec)
+        platform = platform or platforms.load(spec.platform.kind)
+        super().__init__("kubeloft:index:Cluster", name, None, opts)
+        for warning in plan.warnings():
+            pulumi.log.warn(warning, self)
+
+        footing = Footing(name, plan, ResourceOptions(parent=self))
+        self.infrastructure = infra = platform(name, plan, footing.opts)
+        nodes = [NodeSteps(name, plan, node, infra, footing) for node in plan.nodes]
+        servers = Servers(name, plan, [n for n in nodes if n.node.is_server], infra, footing)
+        for worker in (each for each in nodes if not each.node.is_server):
+            worker.member(servers.founders, *servers.found)
+            worker.join(servers.serving, servers.answering)
+
+        self.kubeconfig = access.kubeconfig(name, plan, infra, footing)
+        serving = step.after(footing.opts, servers.serving, servers.answering)
+        own = access.provider(name, plan, self.kubeconfig, serving)
+        inside = ResourceOptions(parent=self, provider=own, deleted_with=footing.anchor)
+        installed = [
+            resource
+            for each in (*(part.objects(plan.facts) for part in plan.parts), infra.objects)
+            for resource in objects.install(name, each, plan, footing.pki, inside)
+        ]
+        ready = [node.ready(servers.serving, servers.answering, *installed) for node in nodes]
+        settled = finish(name, plan, infra, footing, ready)
+
+        self.provider = access.provider(
+            f"{name}-ready", plan, self.kubeconfig, step.after(footing.opts, settled)
+        )
+        self.api_endpoint = Output.from_input(infra.api_address).apply(api_url)
+        self.registry = "localhost:5000" if spec.registry else None
+        self.nodes = {
+            each.node.id: {
+                "name": each.machine.name,
+                "address": each.machine.addresses[0],
+                "role": each.node.role,
+            }
+            for each in nodes
+        }
+        # For the `kubeloft` command, which has only the stack's outputs to go by.
+        logins = {each.node.id: each.machine.login.connection() for each in nodes}
+        self.access = Output.secret(Output.json_dumps({"logins": logins}))
+        self.register_outputs({})

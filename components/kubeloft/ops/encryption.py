@@ -1,0 +1,17 @@
+"""The second half of a key rotation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kubeloft.ops.kube import Kube, Refused
+
+
+def rewrite(request: Mapping[str, Any]) -> None:
+    """Store every Secret again. The API server rewrites those that are under an older key."""
+    kube = Kube.minted(request["cluster"])
+    for secret in kube.list("Secret", "*", chunk_size=200):
+        try:
+            kube.replace("Secret", secret)  # On a conflict, someone else has just stored it.
+        except Refused as refusal:
+            if refusal.code != 404:
+                raise

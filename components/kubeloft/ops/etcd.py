@@ -1,0 +1,118 @@
+"""etcd's membership, through the API and whichever member's pod answers.
+
+That route needs no stored address or SSH key, so it still works at delete time, when every other
+member may be newer than the step's own inputs.
+"""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from kubeloft.errors import KubeloftError
+from kubeloft.ops.kube import SYSTEM, Kube, is_ready
+from kubeloft.ops.waiting import NotYet, say, until
+
+_PKI = "/etc/kubernetes/pki/etcd"
+_ETCDCTL = (
+    "etcdctl",
+    f"--cacert={_PKI}/ca.crt",
+    f"--cert={_PKI}/healthcheck-client.crt",
+    f"--key={_PKI}/healthcheck-client.key",
+    "--dial-timeout=2s",
+    "--command-timeout=4s",
+)
+
+
+@dataclass(frozen=True)
+class Member:
+    id: str
+    name: str  # Its node's; empty if it never started.
+    url: str
+    voter: bool
+    alive: bool
+    leader: bool
+
+
+class Etcd:
+    def __init__(self, kube: Kube, avoid: str = "") -> None:
+        self._kube, self._avoid = kube, avoid
+        self._via: tuple[str, str] | None = None
+
+    def members(self, seconds: float = 120) -> list[Member]:
+        return until("an etcd member to answer", seconds, self._survey)
+
+    def remove(self, member: Member) -> None:
+        def attempt() -> None:
+            if any(each.id == member.id for each in self._survey()):
+                self._run("member", "remove", member.id)
+
+        say(f"removing the etcd member {member.name or member.url}")
+        until(f"etcd to remove {member.name or member.url}", 120, attempt)
+
+    def hand_over(self, leader: Member, successor: Member) -> None:
+        """Spare clients an election. If it fails, etcd holds one."""
+        try:
+            self._run("move-leader", successor.id, at=leader.url)
+        except NotYet as cause:
+            say(f"{leader.name} keeps the lead for now: {cause}")
+
+    def _survey(self) -> list[Member]:
+        listed = json.loads(self._run("member", "list", "--write-out=json"))["members"]
+        urls = [each["peerURLs"][0].removesuffix("2380") + "2379" for each in listed]
+        # It exits with 1 if a member is down, and still reports the others.
+        text = self._run("endpoint", "status", "--write-out=json", at=",".join(urls), check=False)
+        answers = [each["Status"] for each in json.loads(text or "null") or ()]
+        leader_of = {each["header"]["member_id"]: each.get("leader") for each in answers}
+        return [
+            Member(
+                id=f"{each['ID']:x}",
+                name=each.get("name", ""),
+                url=url,
+                voter=not each.get("isLearner"),
+                alive=bool(leader_of.get(each["ID"])),
+                leader=leader_of.get(each["ID"]) == each["ID"],
+            )
+            for each, url in zip(listed, urls, strict=True)
+        ]
+
+    def _run(self, *arguments: str, at: str | None = None, check: bool = True) -> str:
+        cause = "no etcd pod is registered"
+        for pod, url in [self._via] if self._via else self._pods():
+            self._via = None
+            try:
+                command = [*_ETCDCTL, f"--endpoints={at or url}", *arguments]
+                status, out, errors = self._kube.exec(pod, SYSTEM, command, 40)
+            except NotYet as error:
+                cause = str(error)
+                continue
+            if not status or not check:
+                self._via = pod, url
+                return out
+            cause = errors.strip().rpartition("\n")[2]
+        raise NotYet(cause)
+
+    def _pods(self) -> list[tuple[str, str]]:
+        pods = self._kube.list("Pod", SYSTEM, labels={"component": "etcd"})
+        pods.sort(key=lambda pod: (not is_ready(pod), pod["spec"]["nodeName"] == self._avoid))
+        url = "kubeadm.kubernetes.io/etcd.advertise-client-urls"
+        return [(pod["metadata"]["name"], pod["metadata"]["annotations"][url]) for pod in pods]
+
+
+def require_spare(members: Collection[Member], name: str, *, leaving: bool) -> None:
+    """Refuse to go on unless the others keep a healthy majority without `name`."""
+    voters = [each for each in members if each.voter]
+    rest = [each for each in voters if each.name != name]
+    if len(rest) == len(voters):
+        return
+    if leaving and not rest:
+        raise KubeloftError(
+            f"{name} is the last etcd member, and holds all of the cluster's data; add another "
+            "control-plane node first, or use `pulumi destroy`"
+        )
+    size = len(rest) if leaving else len(voters)
+    if (leaving or size >= 3) and sum(each.alive for each in rest) <= size // 2:
+        down = ", ".join(each.name for each in rest if not each.alive)
+        raise KubeloftError(
+            f"etcd would lose quorum without {name}, since {down} is down; bring that back, or "
+            "replace it first by raising its `generation`"
+        )

@@ -1,0 +1,35 @@
+"""The steps of the `local` platform. What depends on this machine is filled in here."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kubeloft import lab
+
+Request = Mapping[str, Any]
+
+
+def create(request: Request) -> Mapping[str, Any]:
+    if request["verb"] == "network":
+        from kubeloft.toolchain import supply
+
+        request = {**request, "bundle": str(supply.lab_folder())}
+    return lab.call(request["verb"], request)
+
+
+def delete(request: Request) -> None:
+    lab.call(request["undo"], request)
+
+
+def rekey(request: Request) -> None:
+    for found in lab.call("list", {})["labs"]:
+        for machine in found["machines"] if found["lab"] == request["lab"] else ():
+            if machine["role"] != "other":
+                lab.call("machine", {**request, "name": machine["name"], "role": machine["role"]})
+
+
+def bundle(request: Request) -> None:
+    from kubeloft.toolchain import supply
+    from kubeloft.versions import Artifacts, Download
+
+    downloads = tuple(Download(*each) for each in request["downloads"])
+    supply.lab_bundle(Artifacts(downloads, tuple(request["images"]), (), tuple(request["arches"])))

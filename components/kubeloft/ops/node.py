@@ -1,0 +1,10 @@
+"""The verbs of the scripts that are staged on a node."""
+
+from collections.abc import Mapping
+
+from kubeloft.ops import ssh
+from kubeloft.render.text import Value, run_command, shell_values
+
+
+def run(login: ssh.Connection, verb: str, values: Mapping[str, Value], seconds: float) -> str:
+    return ssh.run(login, run_command(verb), shell_values(values), seconds)

@@ -1,0 +1,26 @@
+"""Waits on the cluster as a whole."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kubeloft.ops.kube import SYSTEM, Kube, is_ready
+from kubeloft.ops.waiting import NotYet, until
+
+
+def api(request: Mapping[str, Any]) -> None:
+    """The Kubernetes provider tries the API once, and a cloud's new balancer takes minutes."""
+    kube = Kube.minted(request["cluster"])
+    kube.patience = max(600, request["seconds"])
+    kube.get("Namespace", SYSTEM)
+
+
+def dns(request: Mapping[str, Any]) -> None:
+    kube = Kube.minted(request["cluster"])
+
+    def look() -> None:
+        pods = kube.list("Pod", SYSTEM, labels={"k8s-app": "kube-dns"})
+        if not any(map(is_ready, pods)):
+            causes = (c.get("message") for p in pods for c in p["status"].get("conditions", ()))
+            raise NotYet(next(filter(None, causes), "it has no pod"))
+
+    until("CoreDNS to be Ready", request["seconds"], look)

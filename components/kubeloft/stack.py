@@ -1,0 +1,26 @@
+"""The Pulumi program: a stack's configuration in, its outputs out."""
+
+import pulumi
+from pulumi.runtime import config
+
+from kubeloft.cluster import Cluster
+from kubeloft.errors import KubeloftError
+from kubeloft.plan.reading import from_config
+from kubeloft.spec.reading import decode
+
+
+def main() -> None:
+    data = decode(config.get_config_env() | config.CONFIG.get())
+    secret = [key for key in data if config.is_config_secret(f"kubeloft:{key}")]
+    try:
+        plan = from_config(pulumi.get_stack(), data, secret)
+        # A constant name: were it the cluster's, a renamed cluster would be a new one.
+        cluster = Cluster("cluster", plan.spec.model_copy(update={"name": plan.name}))
+    except KubeloftError as error:
+        listed = "".join(f"\n  - {problem}" for problem in error.problems)
+        raise pulumi.RunError(f"The stack cannot be applied:{listed}") from None
+    pulumi.export("kubeconfig", cluster.kubeconfig)
+    pulumi.export("apiEndpoint", cluster.api_endpoint)
+    pulumi.export("registry", cluster.registry or "")
+    pulumi.export("nodes", cluster.nodes)
+    pulumi.export("access", cluster.access)

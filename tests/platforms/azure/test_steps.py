@@ -1,0 +1,198 @@
+"""The steps that call Azure, against a stand-in on loopback and a stand-in for `az`."""
+
+import json
+import os
+import subprocess
+import sys
+from urllib.parse import parse_qs
+
+import pytest
+
+from kubeloft.errors import KubeloftError
+from kubeloft.ops import waiting
+from kubeloft.ops.azure import login
+from kubeloft.ops.azure.disks import attach, detach
+from kubeloft.ops.sweep.azure import release, sweep
+from tests.platforms.azure.standin import GROUP, TOKEN, StandIn
+
+SERVICES, VOLUMES = {"kubeloft-services": "demo"}, {"kubeloft-volumes": "demo"}
+PRINCIPAL = {"subscriptionId": "s", "tenantId": "t", "clientId": "c"}
+
+
+@pytest.fixture
+def cloud(tmp_path, monkeypatch):
+    for name in (*login.VARIABLES.values(), "ARM_OIDC_TOKEN", "ARM_OIDC_AUDIENCE"):
+        monkeypatch.delenv(name, raising=False)
+    token = json.dumps({"accessToken": TOKEN, "expires_on": 4102444800})
+    (tmp_path / "az").write_text(f"#!/bin/sh\necho '{token}'\n")
+    (tmp_path / "az").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(waiting, "_pause", lambda state: 0.01)
+    made = StandIn()
+    yield made
+    made.server.shutdown()
+    made.server.server_close()
+
+
+def request(cloud, **own):
+    shared = {"endpoint": cloud.url, "login": {}, "seconds": 60}
+    return shared | {"group": GROUP, "cluster": "demo"} | own
+
+
+def machine(cloud, name, luns=(), **storage):
+    disks = [{"lun": lun, "managedDisk": {"id": f"pvc-{lun}"}} for lun in luns]
+    return cloud.add("Compute/virtualMachines", name, storageProfile={"dataDisks": disks} | storage)
+
+
+def test_the_sweep_takes_what_is_tagged_as_the_clusters_and_unretained(cloud):
+    for n in range(3):
+        cloud.add("Compute/disks", f"pvc-{n}", VOLUMES)
+    cloud.add("Network/publicIPAddresses", "service-address", SERVICES)
+    cloud.add("Network/loadBalancers", "demo", SERVICES)
+    cloud.add("Network/loadBalancers", "demo-api", {"kubeloft-cluster": "demo"})
+    cloud.add("Network/networkSecurityGroups", "firewall", SERVICES)
+    cloud.add("Compute/disks", "retained")
+    cloud.add("Compute/disks", "neighbours", {"kubeloft-volumes": "demo2"})
+    cloud.refusals = [429, 503]
+
+    sweep(request(cloud))
+
+    assert cloud.names() == {"kubeloft-demo", "demo-api", "firewall", "retained", "neighbours"}
+    assert [name for _, name, _ in cloud.writes][:2] == ["demo", "service-address"]
+
+
+def test_the_sweep_refuses_a_cluster_that_still_has_machines(cloud):
+    cloud.add("Compute/virtualMachines", "demo-apps-1", {"kubeloft-cluster": "demo"})
+    cloud.add("Compute/disks", "pvc", VOLUMES)
+
+    with pytest.raises(KubeloftError, match=r"still has machines \(demo-apps-1\)"):
+        sweep(request(cloud))
+    assert cloud.writes == []
+
+
+def test_the_sweep_gives_up_naming_what_is_stuck(cloud):
+    cloud.stuck.add(cloud.add("Network/publicIPAddresses", "held", SERVICES))
+
+    with pytest.raises(KubeloftError, match=r"gave up .*/held: 400 .*CannotBeDeleted"):
+        sweep(request(cloud, seconds=0))
+
+
+@pytest.mark.parametrize("verb", [sweep, release])
+def test_a_refusal_is_not_taken_for_an_empty_group(cloud, verb):
+    cloud.refusals = [403]
+
+    with pytest.raises(KubeloftError, match="Azure refused GET"):
+        verb(request(cloud))
+    assert cloud.writes == []
+
+
+@pytest.mark.parametrize("verb", [sweep, release])
+def test_a_group_that_is_gone_is_no_error(cloud, verb):
+    cloud.resources.clear()
+
+    verb(request(cloud))
+
+    assert cloud.writes == []
+
+
+def test_an_empty_group_goes_though_its_index_lags(cloud):
+    cloud.stale = [{"name": "pvc", "type": "Microsoft.Compute/disks"}]
+
+    release(request(cloud))
+
+    assert cloud.names() == set()
+
+
+@pytest.mark.parametrize("kind", ["Compute/disks", "Compute/snapshots", "Storage/storageAccounts"])
+def test_a_group_with_anything_in_it_stays(cloud, kind, capsys):
+    cloud.add(kind, "precious")
+
+    release(request(cloud, seconds=0))
+
+    assert cloud.writes == []
+    assert "precious" in capsys.readouterr().err
+
+
+def test_a_disk_moves_between_running_machines_around_their_volumes(cloud):
+    disk = cloud.add("Compute/disks", "registry")
+    old = request(cloud, disk=disk, machine=machine(cloud, "old", luns=(0, 2)))
+    new = request(cloud, disk=disk, machine=machine(cloud, "new", diskControllerType="NVMe"))
+
+    assert attach(old) == attach(old) == "/dev/disk/azure/scsi1/lun1"
+    detach(old)
+    detach(old)
+    assert attach(new) == "/dev/disk/azure/data/by-lun/0"
+    detach(old)
+
+    entry = {"diskId": disk, "caching": "None", "deleteOption": "Detach"}
+    assert [body for _, _, body in cloud.writes] == [
+        {"dataDisksToAttach": [entry | {"lun": 1}]},
+        {"dataDisksToDetach": [{"diskId": disk}]},
+        {"dataDisksToAttach": [entry | {"lun": 0}]},
+    ]
+
+
+def test_a_disk_is_never_taken_from_another_machine(cloud):
+    disk = cloud.add("Compute/disks", "registry")
+    attach(request(cloud, disk=disk, machine=machine(cloud, "old")))
+
+    with pytest.raises(KubeloftError, match="attached to OLD"):
+        attach(request(cloud, disk=disk, machine=machine(cloud, "new")))
+    assert len(cloud.writes) == 1
+
+
+def test_a_machine_that_is_gone_has_let_go_and_can_take_nothing(cloud):
+    gone = machine(cloud, "gone")
+    del cloud.resources[gone]
+    asked = request(cloud, disk=cloud.add("Compute/disks", "registry"), machine=gone)
+
+    detach(asked)
+    with pytest.raises(KubeloftError, match="pulumi refresh"):
+        attach(asked)
+    assert cloud.writes == []
+
+
+def test_a_failed_operation_gives_azures_reason(cloud):
+    cloud.outcome = {"status": "Failed", "error": {"message": "no room for another disk"}}
+    disk = cloud.add("Compute/disks", "registry")
+
+    with pytest.raises(KubeloftError, match="no room for another disk"):
+        attach(request(cloud, disk=disk, machine=machine(cloud, "full")))
+
+
+def test_the_verb_prints_the_path_alone(cloud):
+    asked = request(cloud, disk=cloud.add("Compute/disks", "d"), machine=machine(cloud, "m"))
+    command = [sys.executable, "-m", "kubeloft.ops", "attach-azure"]
+
+    done = subprocess.run(command, input=json.dumps(asked), capture_output=True, text=True)
+
+    assert (done.returncode, done.stdout) == (0, "/dev/disk/azure/scsi1/lun0\n"), done.stderr
+
+
+def test_a_failed_login_is_an_error_for_users(cloud, tmp_path):
+    (tmp_path / "az").write_text("#!/bin/sh\necho \"Please run 'az login'\" >&2\nexit 1\n")
+
+    with pytest.raises(KubeloftError, match=r"cannot log in to Azure: .*az login"):
+        sweep(request(cloud))
+
+
+@pytest.mark.parametrize(
+    ("settings", "kind"),
+    [
+        ({"useOidc": "false"}, "AzureCliCredential"),
+        (PRINCIPAL | {"useOidc": "true"}, "ClientAssertionCredential"),
+        (PRINCIPAL | {"useOidc": "true", "clientSecret": "x"}, "ClientSecretCredential"),
+    ],
+)
+def test_logins_are_tried_in_the_providers_order(cloud, settings, kind):
+    assert type(login.credential(settings)).__name__ == kind
+
+
+def test_a_github_job_is_asked_for_a_fresh_token(cloud, monkeypatch):
+    monkeypatch.setenv("ACTIONS_ID_TOKEN_REQUEST_URL", f"{cloud.url}/oidc?api-version=2.0")
+    monkeypatch.setenv("ACTIONS_ID_TOKEN_REQUEST_TOKEN", TOKEN)
+
+    asked = parse_qs(login.oidc_token({}))
+
+    assert asked == {"api-version": ["2.0"], "audience": ["api://AzureADTokenExchange"]}

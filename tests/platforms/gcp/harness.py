@@ -1,0 +1,63 @@
+"""What pulumi-gcp would answer."""
+
+import os
+import re
+import zlib
+
+from tests.support import recording
+
+CONFIG = {"kind": "gcp", "project": "my-project-123", "region": "europe-west4"}
+SIZE = "n2-standard-8"
+EXISTING = {"network": {"name": "default", "subnet": "shared"}}
+
+# The platform only checks that some way to log in is set; nothing is ever sent.
+os.environ.setdefault("GOOGLE_OAUTH_ACCESS_TOKEN", "test")
+
+
+def record(platform=None, name="demo", **keys):
+    return record_config(recording.stack(CONFIG | (platform or {}), **keys), name)
+
+
+def record_config(config, name="demo"):
+    return recording.record(config, calls=calls, outputs=outputs, name=name)
+
+
+def calls(token, args):
+    raise AssertionError(f"the platform looked up {token}")
+
+
+def outputs(type, name, inputs):
+    module, kind = re.fullmatch(r"gcp:(\w+)/\w+:(\w+)", type).groups()
+    number = zlib.crc32(f"{type} {name}".encode())
+    if module == "compute":
+        return _compute(kind, inputs, number)
+    if kind == "Account":
+        email = f"{inputs['accountId']}@{inputs['project']}.iam.gserviceaccount.com"
+        return {
+            "email": email,
+            "member": f"serviceAccount:{email}",
+            "name": f"projects/{inputs['project']}/serviceAccounts/{email}",
+            "uniqueId": str(10**20 + number),
+        }
+    if kind == "IAMCustomRole":
+        return {"name": f"projects/{inputs['project']}/roles/{inputs['roleId']}"}
+    return {}
+
+
+def _compute(kind, inputs, number):
+    if "name" not in inputs:
+        return {}
+    scopes = [f"{key}s/{inputs[key]}" for key in ("zone", "region") if key in inputs]
+    collection = kind[0].lower() + kind[1:] + "s"
+    id = f"projects/{inputs['project']}/{(*scopes, 'global')[0]}/{collection}/{inputs['name']}"
+    found = {"id": id, "selfLink": f"https://www.googleapis.com/compute/v1/{id}"}
+    private = f"10.0.{number // 250 % 16}.{number % 250 + 2}"
+    if kind == "Address":
+        internal = inputs.get("addressType") == "INTERNAL"
+        found["address"] = private if internal else f"198.18.{number % 256}.{number // 256 % 256}"
+    elif kind == "Instance":
+        found["instanceId"] = str(2**62 + number)
+        found["networkInterfaces"] = [inputs["networkInterfaces"][0] | {"networkIp": private}]
+    elif kind == "Disk":
+        found["diskId"] = str(2**62 + number)
+    return found

@@ -1,0 +1,55 @@
+"""The recorded graph, in the hands of the provider code that pulumi-gcp wraps."""
+
+import pytest
+
+from tests.platforms.gcp import harness
+from tests.support import terraform
+
+pytestmark = pytest.mark.engine
+
+POOLS = {
+    "control": {"role": "control-plane", "count": 3},
+    "apps": {"count": 1, "tags": {"team": "web"}, "size": "g2-standard-4"},
+    "batch": {"count": 1, "spot": True, "arch": "arm64", "image": "debian-13", "diskGb": 80},
+}
+NETWORK = {
+    "nodes": "10.0.0.0/20",
+    "adminAccess": "203.0.113.0/24",
+    "nodePortAccess": "198.51.100.0/24",
+}
+
+
+def recorded(*args, **keys):
+    graph = harness.record(*args, **keys)
+    # Against its own rule, pulumi-gcp shows this list of one as its element.
+    (service,) = graph.of_type("RegionBackendService")
+    service.inputs["healthChecks"] = [service.inputs["healthChecks"]]
+    return graph
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"integration": True}, {"api": "internal", "bastion": False, **harness.EXISTING}],
+    ids=["public", "private"],
+)
+def test_the_provider_validates_and_plans_the_graph(settings):
+    graph = recorded(settings, name="x" * 32, pools=POOLS, network=NETWORK)
+
+    with terraform.Workspace(graph) as workspace:
+        assert workspace.validate() == []
+        # Planning also runs the provider's checks of one input against another.
+        planned = workspace.plan()
+
+    assert len(planned) == len([each for each in graph.resources if each.type.startswith("gcp:")])
+
+
+def test_the_provider_notices_what_is_wrong():
+    graph = recorded()
+    graph.named("demo-network").inputs["name"] = "Not_A_Name"
+    graph.named("demo-api", "ForwardingRule").inputs["loadBalancingScheme"] = "PASSTHROUGH"
+
+    with pytest.raises(terraform.Rejected) as refusal:
+        terraform.validate(graph)
+
+    assert "Not_A_Name" in str(refusal.value)
+    assert "PASSTHROUGH" in str(refusal.value)

@@ -1,0 +1,48 @@
+from itertools import permutations
+
+import pytest
+
+from tests.platforms.gcp import harness
+from tests.platforms.gcp.vpc import passes
+from tests.support import reachability
+
+
+@pytest.mark.parametrize("config", reachability.configs(harness.CONFIG))
+def test_every_planned_flow_passes_and_nothing_else(config):
+    graph = harness.record_config(config)
+    # What the plan opens to every address is open to the other nodes too.
+    implied = {
+        f"open: {reachability.Probe(source, target, rule.protocol, port)}"
+        for rule in graph.plan.firewall
+        if any(each.prefixlen == 0 for each in rule.ranges)
+        for source, target in permutations(graph.plan.nodes, 2)
+        for port in range(rule.ports[0], rule.ports[1] + 1)
+        if target.role in rule.targets
+    }
+
+    assert set(reachability.failures(graph, passes)) - implied == set()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"api": "internal", "bastion": False}, harness.EXISTING],
+    ids=["public", "private", "existing network"],
+)
+def test_no_rule_can_be_deleted(settings):
+    config = reachability.full(harness.CONFIG | settings)
+    config["network"]["nodes"] = "10.0.0.0/20"
+    graph = harness.record_config(config)
+    parts = [
+        each
+        for kind in ("Firewall", "RouterNat", "NetworkEndpoint")
+        for each in graph.of_type(kind)
+    ]
+
+    assert reachability.idle_rules(graph, passes, parts) == []
+
+
+def test_a_rule_holds_ipv4_ranges_only():
+    graph = harness.record(network={"adminAccess": ["203.0.113.0/24", "2001:db8::/48"]})
+
+    rule = graph.named("demo-ssh-to-bastion")
+    assert rule.inputs["sourceRanges"] == ["203.0.113.0/24"]
