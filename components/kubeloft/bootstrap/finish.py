@@ -23,4 +23,6 @@ def finish(
     if spec.cni.kind != "none":
         waiting = {"cluster": cluster, "seconds": spec.rollout.ready_seconds}
         last.append(step.here(f"{name}-dns", waiting, opts, create="dns", once=True))
-    return guard(f"{name}-settled", changes.settled(plan), changes.missteps, step.after(opts, *last))
+    return guard(
+        f"{name}-settled", changes.settled(plan), changes.missteps, step.after(opts, *last)
+    )

@@ -32,7 +32,9 @@ class Footing:
             "serviceAccountKey": own.service_account_key
             and own.service_account_key.get_secret_value(),
         }
-        made = step.here(f"{name}-pki", given, self.opts, create="pki", once=True, secret_output=True)
+        made = step.here(
+            f"{name}-pki", given, self.opts, create="pki", once=True, secret_output=True
+        )
         self.pki: Output[Pki] = made.stdout.apply(_loaded)
         self.ca = self.pki.apply(lambda pki: {"cert": pki.ca.cert, "key": pki.ca.key})
 
@@ -44,7 +46,9 @@ def guard(
 
     def check(args: pulumi.ResourceHookArgs) -> None:
         assert args.old_inputs is not None
-        if problems := refusals(json.loads(args.old_inputs["stdin"]), json.loads(json.dumps(values))):
+        if problems := refusals(
+            json.loads(args.old_inputs["stdin"]), json.loads(json.dumps(values))
+        ):
             raise KubeloftError(*problems)
 
     hook = ResourceHook(name, check, ResourceHookOptions(on_dry_run=True))

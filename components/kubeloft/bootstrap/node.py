@@ -66,7 +66,9 @@ class NodeSteps:
                 verb = founder.apply(lambda yes: "" if yes else "admit")
             if node.runs_etcd:
                 names = [self._infra.machines[each.id].name for each in self._plan.etcd_members]
-                planned = Output.all(founder, names).apply(lambda both: None if both[0] else both[1])
+                planned = Output.all(founder, names).apply(
+                    lambda both: None if both[0] else both[1]
+                )
         request = self._request() | {
             "planned": planned,
             "address": self.addresses[0],
@@ -102,7 +104,9 @@ class NodeSteps:
         stdin = self.control_digest.apply(
             lambda digest: shell_values({"DIGEST": digest, "REPAIR": repair})
         )
-        return self._remote("converge", stdin, [self._member.id], (self._join, self.prepare, *after))
+        return self._remote(
+            "converge", stdin, [self._member.id], (self._join, self.prepare, *after)
+        )
 
     def ready(self, *after: Resource) -> Resource:
         spec, node = self._plan.spec, self.node

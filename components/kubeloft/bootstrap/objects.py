@@ -29,7 +29,9 @@ def install(
             from kubeloft.bootstrap import releases  # Helm's part of the SDK is slow to import.
 
             release = Release(each.name, each.namespace, each.chart, _resolved(each.values, pki))
-            made.append(releases.install(f"{name}-{each.name}", release, plan, step.after(opts, *made)))
+            made.append(
+                releases.install(f"{name}-{each.name}", release, plan, step.after(opts, *made))
+            )
             gates.append(made[-1])
             continue
         waits_for = made if each["kind"] in _WORKLOADS else gates
@@ -56,15 +58,22 @@ def _annotated(body: Mapping[str, Any], siblings: Sequence[Object]) -> dict[str,
     result = _with_annotation(body, "pulumi.com/skipAwait", "true")
     if body["kind"] not in _WORKLOADS:
         return result
-    settings = [s.get("data") for s in siblings if isinstance(s, Mapping) and s["kind"] == "ConfigMap"]
+    settings = [
+        s.get("data") for s in siblings if isinstance(s, Mapping) and s["kind"] == "ConfigMap"
+    ]
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True, default=lambda _: None).encode())
-    template = _with_annotation(body["spec"]["template"], "kubeloft.io/config", digest.hexdigest()[:12])
+    template = _with_annotation(
+        body["spec"]["template"], "kubeloft.io/config", digest.hexdigest()[:12]
+    )
     return result | {"spec": {**body["spec"], "template": template}}
 
 
 def _with_annotation(body: Mapping[str, Any], key: str, value: str) -> dict[str, Any]:
     meta = body["metadata"]
-    return {**body, "metadata": {**meta, "annotations": {key: value, **meta.get("annotations", {})}}}
+    return {
+        **body,
+        "metadata": {**meta, "annotations": {key: value, **meta.get("annotations", {})}},
+    }
 
 
 def _resolved(value: Any, pki: Output[Pki]) -> Any:

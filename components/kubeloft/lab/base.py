@@ -11,7 +11,7 @@ SUITE = "trixie"
 PACKAGES = (
     "systemd,systemd-sysv,dbus,openssh-server,sudo,curl,ca-certificates,iproute2,iptables,"
     "nftables,conntrack,ipset,kmod,procps,util-linux,mount,e2fsprogs,tar,gzip,iputils-ping,"
-    "openvpn,openssl,haproxy,dnsmasq-base"  # The last two are the gateway's.
+    "openvpn,openssl,keepalived,haproxy,dnsmasq-base"  # The last two are the gateway's.
 )
 # Runs in the new tree. Of all that packages enable, only sshd stays.
 FINISH = """

@@ -95,7 +95,9 @@ def _admitted(role: str, network: Network, machines: Sequence[Machine]) -> Itera
         reason = re.sub(r"[^A-Za-z0-9 ,./-]", "_", rule.get("reason", ""))[:100]
         for match in _from(sources):
             word = match.split()[0]
-            targets = [f"{word} daddr {r} " for r in rule.get("targetRanges", ()) if family(r) == word]
+            targets = [
+                f"{word} daddr {r} " for r in rule.get("targetRanges", ()) if family(r) == word
+            ]
             for target in targets if rule.get("targetRanges") else [""]:
                 yield f'{match} {target}{_traffic(rule)}counter accept comment "{reason}"'
 

@@ -56,6 +56,13 @@ def ensure() -> None:
         )
 
 
+def require() -> None:
+    """Install what can be installed, and refuse if anything is still lacking."""
+    ensure()
+    if left := problems():
+        raise KubeloftError(*left)
+
+
 def _missing(top: Path) -> dict[str, str]:
     missing = {
         package: f"the program {program}"

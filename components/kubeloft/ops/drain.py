@@ -29,7 +29,9 @@ def drain(kube: Kube, name: str, rollout: Mapping[str, Any]) -> None:
                 "`rollout.forceDrain: true`, and run `pulumi up` again."
             ) from None
         for pod in _movable(kube, name):
-            kube.delete("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"], grace_period=0)
+            kube.delete(
+                "Pod", pod["metadata"]["name"], pod["metadata"]["namespace"], grace_period=0
+            )
 
 
 def uncordon(kube: Kube, name: str) -> None:

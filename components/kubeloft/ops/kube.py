@@ -52,12 +52,16 @@ class Kube:
         return cls(kubeconfig("kubeloft", cluster["url"], ca.cert, login))
 
     def get(self, kind: str, name: str, namespace: str | None = None) -> Json | None:
-        return self._unless(404, lambda: dict(self._client.get(_kind(kind), name, namespace=namespace)))
+        return self._unless(
+            404, lambda: dict(self._client.get(_kind(kind), name, namespace=namespace))
+        )
 
     def list(self, kind: str, namespace: str | None = None, **selectors: Any) -> list[Json]:
         """`namespace` may be "*". Selectors are `labels` and `fields`."""
         return self._call(
-            lambda: [dict(o) for o in self._client.list(_kind(kind), namespace=namespace, **selectors)]
+            lambda: [
+                dict(o) for o in self._client.list(_kind(kind), namespace=namespace, **selectors)
+            ]
         )
 
     def create(self, kind: str, body: Json) -> Json | None:
@@ -76,7 +80,9 @@ class Kube:
         )
 
     def delete(self, kind: str, name: str, namespace: str | None = None, **options: Any) -> None:
-        self._unless(404, lambda: self._client.delete(_kind(kind), name, namespace=namespace, **options))
+        self._unless(
+            404, lambda: self._client.delete(_kind(kind), name, namespace=namespace, **options)
+        )
 
     def evict(self, name: str, namespace: str) -> bool:
         """Return False if a disruption budget holds the pod."""
@@ -89,7 +95,9 @@ class Kube:
             return False
         return True
 
-    def exec(self, pod: str, namespace: str, command: Sequence[str], seconds: float = 15) -> tuple[int, str, str]:
+    def exec(
+        self, pod: str, namespace: str, command: Sequence[str], seconds: float = 15
+    ) -> tuple[int, str, str]:
         """Return the exit status and both streams. Raises NotYet if the pod is out of reach."""
         try:
             done = self._client.exec(

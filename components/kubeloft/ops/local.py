@@ -10,8 +10,10 @@ Request = Mapping[str, Any]
 
 def create(request: Request) -> Mapping[str, Any]:
     if request["verb"] == "network":
+        from kubeloft.lab import host
         from kubeloft.toolchain import supply
 
+        host.require()
         request = {**request, "bundle": str(supply.lab_folder())}
     return lab.call(request["verb"], request)
 

@@ -68,7 +68,10 @@ def _converge(kube: Kube, node: Json, request: Request) -> None:
         _await_ready(kube, request)
     finally:
         uncordon(kube, name)
-    marks = {"kubeloft.io/settings": request["settings"], "kubeloft.io/reboot": str(request["reboot"])}
+    marks = {
+        "kubeloft.io/settings": request["settings"],
+        "kubeloft.io/reboot": str(request["reboot"]),
+    }
     kube.patch("Node", name, {"metadata": {"labels": marks}})
 
 
@@ -159,7 +162,10 @@ def _stuck_pods(kube: Kube, name: str) -> list[str]:
 def _label(kube: Kube, request: Request) -> None:
     """Set the stack's labels and taints, drop those it once had, and leave everyone else's."""
     taints = request["taints"]
-    wanted = {"labels": sorted(request["labels"]), "taints": [[t["key"], t["effect"]] for t in taints]}
+    wanted = {
+        "labels": sorted(request["labels"]),
+        "taints": [[t["key"], t["effect"]] for t in taints],
+    }
 
     def attempt() -> None:
         node = kube.get("Node", request["name"]) or {}

@@ -25,7 +25,9 @@ def contract(plan: Plan) -> dict[str, Any]:
         "network.dnsDomain": facts.dns_domain,
         "network.dnsAddress": str(facts.dns_address),
         "cni.kind": spec.cni.kind,
-        "underlay": f"{spec.underlay.range} on UDP {spec.underlay.port}" if spec.underlay else "none",
+        "underlay": f"{spec.underlay.range} on UDP {spec.underlay.port}"
+        if spec.underlay
+        else "none",
         **{key: value for part in plan.parts for key, value in part.commitments(facts).items()},
         "pools (etcd's layout)": _listed({node.role for node in plan.etcd_members}) or "external",
         "certificates.ca": _fingerprint(own.ca and own.ca.cert),
@@ -88,7 +90,10 @@ def missteps(old: Record, new: Record) -> list[str]:
 
 def _servers(old: Record, new: Record) -> Iterator[str]:
     # Old servers leave only at the end of a run, and no kubelet may be newer than any of them.
-    if Version.parse(new["version"]) > Version.parse(old["version"]) and old["servers"] != new["servers"]:
+    if (
+        Version.parse(new["version"]) > Version.parse(old["version"])
+        and old["servers"] != new["servers"]
+    ):
         yield (
             f'version: "{new["version"]}" comes with a change of control-plane or etcd nodes; '
             f'apply that at "{old["version"]}" first, then upgrade'

@@ -16,7 +16,16 @@ def from_config(stack: str, data: Mapping[str, Any], secret_keys: Collection[str
     problems = list(reading.problems)
     if reading.spec:
         # Leave out what may only follow from a faulty key's absence.
-        suspects = [*reading.faulty, *(k.split(".")[0] for k in reading.faulty if k.count(".") != 1 or k.startswith("pools."))]
+        suspects = [
+            *reading.faulty,
+            *(
+                k.split(".")[0]
+                for k in reading.faulty
+                if k.count(".") != 1 or k.startswith("pools.")
+            ),
+        ]
         rest = Plan(reading.spec.name or stack, reading.spec).problems()
-        problems += [each for each in rest if not any(f"{k.split('[')[0]}:" in each for k in suspects)]
+        problems += [
+            each for each in rest if not any(f"{k.split('[')[0]}:" in each for k in suspects)
+        ]
     raise KubeloftError(*problems)

@@ -95,7 +95,11 @@ def _describe(error: ErrorDetails, path: Path, *, secret: bool) -> str:
     advice = _ADVICE.get(kind) or error["msg"].removeprefix("Value error, ")
     advice = advice.replace("Input should be", "expected")
     named = " ".join(map(str, (path[0], path[-1]))).lower()
-    secret |= any(word in named for word in _SECRET_WORDS) and isinstance(value, str | int) and not str(path[-1]).endswith(("encryptionKey", "sshKey", "mode"))
+    secret |= (
+        any(word in named for word in _SECRET_WORDS)
+        and isinstance(value, str | int)
+        and not str(path[-1]).endswith(("encryptionKey", "sshKey", "mode"))
+    )
     if secret or kind == "missing" or isinstance(value, dict) or "@" in str(value):
         return advice
     shown = json.dumps(value, ensure_ascii=False)

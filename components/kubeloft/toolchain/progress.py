@@ -15,19 +15,26 @@ def say(text: str) -> None:
 
 
 @contextmanager
-def step(label: str) -> Iterator[None]:
-    """Report a step's start and end, and in between that it is still alive."""
+def step(label: str, quiet_seconds: float = 0) -> Iterator[None]:
+    """Report a step's start and end, and in between that it is still alive.
+
+    A step that ends within `quiet_seconds` is not reported.
+    """
     start = time.monotonic()
     over = threading.Event()
 
     def remind() -> None:
+        if quiet_seconds and not over.wait(quiet_seconds):
+            say(f"{label} ...")
         while not over.wait(REMINDER_SECONDS):
             say(f"{label}: {time.monotonic() - start:.0f} s so far")
 
-    say(f"{label} ...")
+    if not quiet_seconds:
+        say(f"{label} ...")
     threading.Thread(target=remind, daemon=True).start()
     try:
         yield
     finally:
         over.set()
-    say(f"{label}: done in {time.monotonic() - start:.0f} s")
+    if (seconds := time.monotonic() - start) >= quiet_seconds:
+        say(f"{label}: done in {seconds:.0f} s")

@@ -44,6 +44,12 @@ def ensure(kubernetes_version: str = "1.34.3") -> dict[str, str]:
     return {**environment, "PATH": _path(first, last=plugins)}
 
 
+def pulumi_home() -> Path:
+    """Where Pulumi keeps its logins and its choice of stack, under `ensure`'s variables."""
+    own = cache.root() / _HOME if source.chosen() == "packages" else Path.home() / ".pulumi"
+    return Path(os.environ.get("PULUMI_HOME") or own)
+
+
 def _install(folder: Path, kubernetes_version: str) -> None:
     progress.say(f"Setting up Pulumi and kubectl from {source.described()}")
     # Imported here, like the other installers, so that a warm call pays for none of them.

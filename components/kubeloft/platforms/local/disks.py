@@ -23,7 +23,9 @@ def build(
             "attach",
             "detach",
             {"disk": disk.name, "machine": disk.holder.name},
-            ResourceOptions.merge(opts, ResourceOptions(depends_on=made, delete_before_replace=True)),
+            ResourceOptions.merge(
+                opts, ResourceOptions(depends_on=made, delete_before_replace=True)
+            ),
             triggers=[machines[disk.holder.id].instance],
         )
         path = Output.json_loads(attached.stdout)["path"]

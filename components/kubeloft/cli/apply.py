@@ -1,0 +1,83 @@
+"""`kubeloft up` and `kubeloft down`."""
+
+import json
+import shlex
+import sys
+
+from kubeloft import lab
+from kubeloft.cli import setup, workspace
+from kubeloft.cli.engine import Engine
+from kubeloft.cli.project import Project
+
+
+def up(*, stack: str | None = None, yes: bool = False) -> None:
+    """Set up what is missing, run `pulumi up`, and show the nodes and how to reach them.
+
+    Parameters
+    ----------
+    stack: The stack. Default: the selected one.
+    yes: Do not ask first. The local platform never asks.
+    """
+    project = Project.find(stack)
+    plan = project.plan()
+    local = plan.spec.platform.kind == "local"
+    setup.prepare(plan)
+    engine = Engine(project)
+    engine.create()
+    if local:
+        _resume(plan.name)
+    # The program's own refusals come in either case; a preview is for someone to read.
+    if status := engine.run("up", *(("--yes", "--skip-preview") if local else ["--yes"] * yes)):
+        sys.exit(status)
+
+    from kubeloft.cli.live import Live
+    from kubeloft.cli.status import show_nodes
+
+    live = Live(engine)
+    workspace.folder(project.root)
+    workspace.write_private(project.kubeconfig, live.outputs["kubeconfig"])
+    show_nodes(live)
+    program = "scripts/env" if (project.root / "scripts/env").exists() else "kubeloft env"
+    named = f"--stack {shlex.quote(project.stack)}"
+    print(
+        f"\nThe API is at {live.outputs['apiEndpoint']}. To reach the cluster:\n"
+        f'  eval "$({program} {named})"\n'
+        "  kubectl get nodes\n"
+        f"  kubeloft ssh {next(iter(live.nodes))} {named}"
+    )
+
+
+def down(*, stack: str | None = None, yes: bool = False) -> None:
+    """Run `pulumi destroy`.
+
+    Parameters
+    ----------
+    stack: The stack. Default: the selected one.
+    yes: Do not ask first. The local platform never asks.
+    """
+    project = Project.find(stack)
+    engine = Engine(project)
+    if not engine.exists():
+        print(f"The stack {project.stack!r} has no cluster.")
+        return
+    if local := _is_local(engine):
+        setup.ask_for_sudo()
+    if status := engine.run(
+        "destroy", *(("--yes", "--skip-preview") if local else ["--yes"] * yes)
+    ):
+        sys.exit(status)
+    project.kubeconfig.unlink(missing_ok=True)
+
+
+def _is_local(engine: Engine) -> bool:
+    """By the state, since the stack file may have been edited."""
+    state = json.loads(engine.ask("stack", "export", "--stack", engine.project.stack))
+    inputs = (each.get("inputs", {}) for each in state["deployment"].get("resources") or ())
+    return any(str(each.get("delete")).endswith(" lab-undo") for each in inputs)
+
+
+def _resume(name: str) -> None:
+    """Start this cluster's machines again if the host has restarted."""
+    for found in lab.call("list", {})["labs"]:
+        if found["name"] == name and not any(each["running"] for each in found["machines"]):
+            lab.call("resume", {"lab": found["lab"]})

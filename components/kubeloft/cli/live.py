@@ -1,0 +1,35 @@
+"""A stack's running cluster, as its outputs describe it."""
+
+import json
+from functools import cached_property
+from typing import Any, Self
+
+import yaml
+
+from kubeloft.cli.engine import Engine
+from kubeloft.cli.project import Project
+from kubeloft.errors import KubeloftError
+from kubeloft.ops.kube import Kube
+
+
+class Live:
+    def __init__(self, engine: Engine) -> None:
+        self.engine, self.outputs = engine, engine.outputs()
+        self.nodes: dict[str, dict[str, str]] = self.outputs["nodes"]
+        self.config: dict[str, Any] = yaml.safe_load(self.outputs["kubeconfig"])
+        self.access: dict[str, Any] = json.loads(self.outputs["access"])
+
+    @classmethod
+    def find(cls, stack: str | None) -> Self:
+        return cls(Engine(Project.find(stack)))
+
+    @cached_property
+    def kube(self) -> Kube:
+        return Kube(self.config, patience=15)
+
+    def login(self, node: str) -> dict[str, Any]:
+        """`node` is a key of the `nodes` output, or a node's name in Kubernetes."""
+        for key, each in self.nodes.items():
+            if node in (key, each["name"]):
+                return dict(self.access["logins"][key])
+        raise KubeloftError(f"There is no node {node!r}; there are {', '.join(self.nodes)}.")

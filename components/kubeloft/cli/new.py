@@ -1,0 +1,62 @@
+"""`kubeloft new`."""
+
+import json
+import re
+import shlex
+from importlib.metadata import distribution
+from importlib.resources import files
+from pathlib import Path
+
+import yaml
+
+from kubeloft.errors import KubeloftError
+
+
+def new(folder: Path, /, *, platform: str = "local") -> None:
+    """Write a Pulumi project with one stack, named after its platform.
+
+    Parameters
+    ----------
+    folder: Where. It may exist, but no file in it is overwritten.
+    platform: local, hosts, gcp, aws, azure, openstack, vsphere or vagrant.
+    """
+    examples = {
+        e.name.removesuffix(".yaml"): e for e in (files(__package__) / "examples").iterdir()
+    }
+    if platform not in examples:
+        raise KubeloftError(
+            f"--platform {platform!r}: expected one of {', '.join(sorted(examples))}."
+        )
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.resolve().name).strip("-.")[:100] or "cluster"
+    settings = {"name": name, "runtime": "python", "stackConfigDir": "stacks"}
+    stack = f"stacks/Pulumi.{platform}.yaml"
+    contents = {
+        "Pulumi.yaml": yaml.safe_dump(settings, sort_keys=False),
+        "__main__.py": "from kubeloft.stack import main\n\nmain()\n",
+        "requirements.txt": f"{_requirement(platform)}\n",
+        stack: examples[platform].read_text(),
+    }
+    if taken := [each for each in contents if (folder / each).exists()]:
+        raise KubeloftError(f"{folder} has {', '.join(taken)} already; choose another folder.")
+    if not (folder / ".gitignore").exists():
+        contents[".gitignore"] = ".kubeloft/\n.venv/\n__pycache__/\n"
+    try:
+        for path, text in contents.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_text(text)
+    except OSError as error:
+        raise KubeloftError(f"Cannot write {error.filename}: {error.strerror}.") from None
+    print(
+        f"Wrote {folder}. Look over {stack}, then:\n  cd {shlex.quote(str(folder))}\n  kubeloft up"
+    )
+
+
+def _requirement(platform: str) -> str:
+    """This very kubeloft, from wherever it was installed."""
+    own = distribution("kubeloft")
+    extras = own.metadata.get_all("Provides-Extra") or ()
+    name = f"kubeloft[{platform}]" if platform in extras else "kubeloft"
+    origin = json.loads(own.read_text("direct_url.json") or "{}")
+    if vcs := origin.get("vcs_info"):
+        return f"{name} @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    return f"{name} @ {origin['url']}" if origin else f"{name}=={own.version}"

@@ -1,0 +1,74 @@
+"""`kubeloft setup` and `kubeloft env`."""
+
+import os
+import shlex
+import subprocess
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from kubeloft import lab
+from kubeloft.cli import engine, workspace
+from kubeloft.cli.project import Project
+from kubeloft.errors import KubeloftError
+from kubeloft.lab import host
+from kubeloft.toolchain import progress, tools
+
+if TYPE_CHECKING:
+    from kubeloft.plan import Plan
+
+
+def setup(*, stack: str | None = None) -> None:
+    """Install all that the stack needs on this machine. `up` does this by itself.
+
+    Parameters
+    ----------
+    stack: The stack. Default: the selected one.
+    """
+    prepare(Project.find(stack).plan())
+
+
+def env(*, stack: str | None = None) -> None:
+    """Print shell commands that put the tools on PATH. Use it as: eval "$(kubeloft env)".
+
+    Parameters
+    ----------
+    stack: The stack whose kubeconfig to use. Default: the selected one.
+    """
+    project = Project.find(stack)
+    variables = engine.environment(project)
+    current = os.environ.get("KUBECONFIG", "")
+    with suppress(KubeloftError):  # With no stack chosen there is only no kubeconfig.
+        if project.kubeconfig.exists() and (stack or not current or workspace.FOLDER in current):
+            variables["KUBECONFIG"] = str(project.kubeconfig)
+    for name, value in variables.items():
+        print(f"export {name}={shlex.quote(value)}")
+
+
+def prepare(plan: "Plan") -> None:
+    if plan.spec.platform.kind != "local":
+        tools.ensure()
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    from kubeloft.toolchain import supply
+
+    ask_for_sudo()
+    host.require()
+    # Side by side, so that one downloads while another compiles.
+    with ThreadPoolExecutor() as pool:
+        base, bundle = pool.submit(_base), pool.submit(supply.lab_bundle, plan.artifacts)
+        tools.ensure()
+        base.result()
+        bundle.result()
+    ask_for_sudo()  # A long build outlasts sudo's memory of the password.
+
+
+def ask_for_sudo() -> None:
+    """Steps have no terminal on which to ask for the password."""
+    if os.geteuid() and not host.problems():
+        subprocess.run(["sudo", "-p", "Password for the local machines: ", "true"], check=False)
+
+
+def _base() -> None:
+    with progress.step("Making the local machines' Debian image", quiet_seconds=2):
+        lab.call("base", {})

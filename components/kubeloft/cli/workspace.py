@@ -1,0 +1,72 @@
+"""Where Pulumi keeps a project's state: the user's own choice, or a folder in the project."""
+
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from kubeloft.toolchain import tools
+
+FOLDER = ".kubeloft"
+
+
+def environment(root: Path, settings: Mapping[str, Any]) -> dict[str, str]:
+    """A file backend and a passphrase, each unless the user has their own."""
+    found = {}
+    if is_ours(root, settings):
+        state = folder(root) / "state"
+        state.mkdir(exist_ok=True)
+        found["PULUMI_BACKEND_URL"] = f"file://{state}"
+    if "PULUMI_CONFIG_PASSPHRASE" not in os.environ and not _users("PULUMI_CONFIG_PASSPHRASE_FILE"):
+        passphrase = folder(root) / "passphrase"
+        with suppress(FileExistsError), open(passphrase, "x", opener=_private) as file:
+            file.write(secrets.token_urlsafe(32))
+        found["PULUMI_CONFIG_PASSPHRASE_FILE"] = str(passphrase)
+    return found
+
+
+def is_ours(root: Path, settings: Mapping[str, Any]) -> bool:
+    if _users("PULUMI_BACKEND_URL") or "backend" in settings:
+        return False
+    # A later `pulumi login` for some other project must not hide this one's clusters.
+    if (root / FOLDER / "state").exists():
+        return True
+    logged_in = _read(tools.pulumi_home() / "credentials.json").get("current", "")
+    return not os.environ.get("PULUMI_ACCESS_TOKEN") and (not logged_in or FOLDER in logged_in)
+
+
+def folder(root: Path) -> Path:
+    made = root / FOLDER
+    made.mkdir(mode=0o700, exist_ok=True)
+    (made / ".gitignore").write_text("*\n")
+    return made
+
+
+def write_private(file: Path, text: str) -> None:
+    with open(file, "w", opener=_private) as opened:
+        opened.write(text)
+
+
+def selected(root: Path, settings: Mapping[str, Any]) -> str | None:
+    """The stack of `pulumi stack select`. It is read from its file, as Pulumi may not be set up."""
+    digest = hashlib.sha1(bytes(root / "Pulumi.yaml"), usedforsecurity=False).hexdigest()
+    file = tools.pulumi_home() / "workspaces" / f"{settings.get('name')}-{digest}-workspace.json"
+    return os.environ.get("PULUMI_STACK") or _read(file).get("stack")
+
+
+def _users(variable: str) -> bool:
+    """Whether the user set it, and not `kubeloft env`, perhaps for another project."""
+    value = os.environ.get(variable, "")
+    return bool(value) and f"/{FOLDER}/" not in value
+
+
+def _read(file: Path) -> dict[str, Any]:
+    return dict(json.loads(file.read_bytes())) if file.exists() else {}
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

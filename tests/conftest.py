@@ -1,0 +1,32 @@
+import os
+import secrets
+
+import pytest
+
+from tests.support.clusters import Stack
+
+os.environ["KUBELOFT_SOURCE"] = "packages"
+# No test may act on the developer's own stacks or clusters.
+for name in [*os.environ]:
+    if name.startswith("PULUMI_") or name in ("KUBECONFIG", "SSH_AUTH_SOCK"):
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def tool_env():
+    """An environment with Pulumi, its plugins and kubectl."""
+    from kubeloft.toolchain import tools
+
+    return os.environ | tools.ensure() | {"PULUMI_CONFIG_PASSPHRASE": secrets.token_hex(16)}
+
+
+@pytest.fixture(scope="module")
+def stacks(tmp_path_factory):
+    """Makes stacks, and destroys them when the module's tests end."""
+    yield from Stack.factory(tmp_path_factory)
+
+
+@pytest.fixture
+def own_stacks(tmp_path_factory):
+    """Makes stacks, and destroys them when the test ends."""
+    yield from Stack.factory(tmp_path_factory)
