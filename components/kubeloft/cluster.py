@@ -71,5 +71,5 @@ class Cluster(pulumi.ComponentResource):
         }
         # For the `kubeloft` command, which has only the stack's outputs to go by.
         logins = {each.node.id: each.machine.login.connection() for each in nodes}
-        self.access = Output.secret(Output.json_dumps({"logins": logins}))
+        self.access = step.secret_json({"logins": logins})
         self.register_outputs({})

@@ -48,7 +48,7 @@ def here(
         create=Output.from_input(create).apply(_command),
         update=None if update is None else _command(update),
         delete=None if delete is None else _command(delete),
-        stdin=Output.secret(Output.json_dumps(request, sort_keys=True)),
+        stdin=secret_json(request),
         environment=notes,
         triggers=triggers,
         logging=local.Logging.NONE if secret_output else local.Logging.STDERR,
@@ -81,6 +81,11 @@ def there(
             opts, ResourceOptions(ignore_changes=list(_INPUTS) if once else None)
         ),
     )
+
+
+def secret_json(value: Mapping[str, Any]) -> Output[str]:
+    text: Input[str] = Output.json_dumps(value, sort_keys=True)
+    return Output[str].secret(text)
 
 
 def after(opts: ResourceOptions, *resources: pulumi.Resource) -> ResourceOptions:

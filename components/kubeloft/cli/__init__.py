@@ -9,16 +9,16 @@ from kubeloft.errors import KubeloftError
 
 # Named, not imported, so that each command pays only for its own imports.
 _COMMANDS = {
-    "new": "new:new",
-    "setup": "setup:setup",
-    "env": "setup:env",
-    "up": "apply:up",
-    "down": "apply:down",
-    "status": "status:status",
-    "check": "check:check",
-    "ssh": "login:ssh",
-    "doctor": "doctor:doctor",
-    "bundle": "bundle:app",
+    "new": ("new:new", "Write a Pulumi project."),
+    "setup": ("setup:setup", "Install all that a stack needs on this machine."),
+    "env": ("setup:env", "Print shell commands that put the tools on PATH."),
+    "up": ("apply:up", "Set up what is missing, and run `pulumi up`."),
+    "down": ("apply:down", "Run `pulumi destroy`."),
+    "status": ("status:status", "Show the nodes, etcd and certificate expiry."),
+    "check": ("check:check", "Send traffic through the cluster's network."),
+    "ssh": ("login:ssh", "Open a shell on a node, or run a command there."),
+    "doctor": ("doctor:doctor", "Name what this machine lacks."),
+    "bundle": ("bundle:app", "Gather and serve what an air-gapped cluster needs."),
 }
 
 app = cyclopts.App(
@@ -27,8 +27,8 @@ app = cyclopts.App(
     version=lambda: version("kubeloft"),
     default_parameter=cyclopts.Parameter(negative=()),
 )
-for _name, _home in _COMMANDS.items():
-    app.command(f"kubeloft.cli.{_home}", name=_name)
+for _name, (_home, _help) in _COMMANDS.items():
+    app.command(f"kubeloft.cli.{_home}", name=_name, help=_help)
 
 
 def main() -> None:

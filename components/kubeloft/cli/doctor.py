@@ -26,7 +26,8 @@ def doctor(*, stack: str | None = None) -> None:
     ----------
     stack: The stack to check for. Default: the selected one, or else the local platform.
     """
-    kind, problems = "local", []
+    kind = "local"
+    problems: list[str] = []
     try:
         project = Project.find(stack)
     except KubeloftError:

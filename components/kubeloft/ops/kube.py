@@ -9,6 +9,7 @@ import httpx2
 from lightkube import ApiError, Client, KubeConfig
 from lightkube.core.resource import ApiInfo, NamespacedSubResource, ResourceDef
 from lightkube.generic_resource import Generic, create_global_resource, create_namespaced_resource
+from lightkube.models.meta_v1 import ObjectMeta
 from lightkube.types import PatchType
 
 from kubeloft.errors import KubeloftError
@@ -86,7 +87,7 @@ class Kube:
 
     def evict(self, name: str, namespace: str) -> bool:
         """Return False if a disruption budget holds the pod."""
-        body = _Eviction(metadata={"name": name, "namespace": namespace})
+        body = _Eviction(metadata=ObjectMeta(name=name, namespace=namespace))
         try:
             self._unless(404, lambda: self._client.create(body, name, namespace=namespace))
         except Refused as refusal:
@@ -136,7 +137,7 @@ class Kube:
         return until(f"the API at {self.url}", self.patience, attempt)
 
 
-class _Eviction(NamespacedSubResource, Generic):
+class _Eviction(NamespacedSubResource, Generic):  # type: ignore[misc]
     _api_info = ApiInfo(
         resource=ResourceDef("policy", "v1", "Eviction"),
         parent=ResourceDef("", "v1", "Pod"),

@@ -76,7 +76,7 @@ def _converge(kube: Kube, node: Json, request: Request) -> None:
 
 
 def _reboots(node: Json, request: Request) -> bool:
-    return request["reboot"] > int(mark(node, "reboot") or 0)
+    return int(request["reboot"]) > int(mark(node, "reboot") or 0)
 
 
 def _has_peer(kube: Kube, node: Json) -> bool:

@@ -22,7 +22,7 @@ def until(
     tolerate: tuple[type[Exception], ...] = (),
 ) -> T:
     """Return the first result of `attempt` that is not a NotYet or one of `tolerate`."""
-    passing = (NotYet, *tolerate)
+    passing: tuple[type[Exception], ...] = (NotYet, *tolerate)
     try:
         return Retrying(
             retry=retry_if_exception_type(passing),
