@@ -1,0 +1,38 @@
+"""The unencrypted records from which `kubeloft explain` and `kubeloft status` read."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pulumi import Input, Output, ResourceOptions
+
+from kubeloft import step
+from kubeloft.infra import Infrastructure
+from kubeloft.plan import Node, Plan, outline
+from kubeloft.render.payload import Payload
+
+
+def cluster(name: str, plan: Plan, infra: Infrastructure, opts: ResourceOptions) -> None:
+    """Right after the firewall, so that it is true of a run that fails later, too."""
+    step.marker(f"{name}-outline", outline.cluster(plan), step.after(opts, *infra.after))
+
+
+def member(node: Node) -> dict[str, Input[str]]:
+    return {outline.IDENTITY: _text(outline.identity(node))}
+
+
+def ready(plan: Plan, node: Node, payload: Output[Payload]) -> dict[str, Input[str]]:
+    """The digests stand apart, as they are unknown while any address in the node's files is."""
+    digests = payload.apply(
+        lambda made: _text(
+            {**made.restarts, "settings": made.node_digest, "control": made.control_digest}
+        )
+    )
+    return {
+        outline.WANTED: _text(outline.wanted(plan, node)),
+        outline.DIGESTS: Output.unsecret(digests),  # They are keyed, and so tell nothing.
+    }
+
+
+def _text(record: Mapping[str, Any]) -> str:
+    return json.dumps(record, sort_keys=True)
