@@ -29,21 +29,21 @@ def bundle(store: Store, mirror: Mirror, registries: Collection[str] = ()) -> di
     images = {ref: each for ref, each in images.items() if ref.registry in (registries or present)}
     _refuse_clashes(images)
     source = Layout(store.folder / "oci")
-    with _client(mirror) as client, transfer.progress() as bars:
+    with client(mirror) as http, transfer.progress() as bars:
         return {
-            str(ref): _Upload(client, bars, mirror, source, ref).run(digest)
+            str(ref): _Upload(http, bars, mirror, source, ref).run(digest)
             for ref, digest in images.items()
         }
 
 
-def image(source: Path, mirror: Mirror, name: str) -> str:
+def image(source: Path, mirror: Mirror, name: str, known_as: str | None = None) -> str:
     """Push the one image in a layout or a tar as `name` (`team/app:1.2`). Return its digest."""
-    ref = Reference.within(httpx2.URL(mirror.url).netloc.decode(), name)
-    with layout.opened(source) as saved, _client(mirror) as client, transfer.progress() as bars:
-        return _Upload(client, bars, mirror, saved, ref).run(saved.only_image())
+    ref = Reference.within(known_as or httpx2.URL(mirror.url).netloc.decode(), name)
+    with layout.opened(source) as saved, client(mirror) as http, transfer.progress() as bars:
+        return _Upload(http, bars, mirror, saved, ref).run(saved.only_image())
 
 
-def _client(mirror: Mirror) -> httpx2.Client:
+def client(mirror: Mirror) -> httpx2.Client:
     # No proxy can reach this machine's loopback, where a tunnel to a cluster's registry ends.
     local = httpx2.URL(mirror.url).host in ("localhost", "127.0.0.1", "::1")
     return httpx2.Client(

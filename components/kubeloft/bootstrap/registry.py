@@ -1,0 +1,60 @@
+"""The registry's server, which follows its disk from machine to machine."""
+
+from collections.abc import Sequence
+
+from pulumi import Resource, ResourceOptions
+
+from kubeloft import step
+from kubeloft.bootstrap import objects
+from kubeloft.bootstrap.footing import Footing
+from kubeloft.bootstrap.node import NodeSteps, access
+from kubeloft.infra import Attachment, Infrastructure
+from kubeloft.plan import Plan
+
+
+def serve(
+    name: str,
+    plan: Plan,
+    infra: Infrastructure,
+    footing: Footing,
+    nodes: Sequence[NodeSteps],
+    inside: ResourceOptions,
+    installed: Sequence[Resource],
+    ready: Sequence[Resource],
+) -> list[Resource]:
+    """Return what is done once the registry serves; nothing, if the stack has none."""
+    if (registry := plan.spec.registry) is None:
+        return []
+    holder = next(each for each in nodes if each.node == plan.registry_node)
+    machine = holder.machine
+    disk = infra.disks.get("registry") or Attachment(registry.folder, registry.folder)
+    request = {
+        "name": machine.name,
+        "login": machine.login.connection(),
+        "path": disk.path,
+        "noise": disk.noise,
+        "sizeGb": registry.size_gb,  # So that the file system grows with the disk.
+    }
+    own = ResourceOptions(deleted_with=footing.anchor, delete_before_replace=True)
+    mounted = step.here(
+        f"{name}-registry-mount",
+        request,
+        step.after(ResourceOptions.merge(footing.opts, own), holder.prepare, *disk.after),
+        create="mount-registry",
+        delete="release-registry",
+        triggers=[machine.instance, disk.id],
+    )
+    body = registry.server(plan.facts, machine.name)
+    server = objects.install(
+        name, [body], plan, footing.pki, step.after(inside, mounted, *installed)
+    )
+    if plan.spec.cni.kind == "none":  # Its pod waits for a network that the user installs later.
+        return server
+    waiting = {
+        "cluster": access(footing, infra),
+        "name": machine.name,
+        "seconds": plan.spec.rollout.ready_seconds,
+        "after": [mounted.id, registry.login],
+    }
+    opts = step.after(footing.opts, *server, *ready)
+    return [step.here(f"{name}-registry-serving", waiting, opts, create="registry")]
