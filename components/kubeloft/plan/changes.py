@@ -38,6 +38,7 @@ def contract(plan: Plan) -> dict[str, Any]:
         "format": 1,
         "fixed": fixed,
         "version": spec.version,
+        "encryptionKey": spec.api_server.encryption_key,
         "roles": {name: pool.role for name, pool in spec.pools.items() if pool.members()},
         "servers": {n.id: [n.name, *n.generation] for n in plan.nodes if n.is_server},
         "members": [node.id for node in plan.etcd_members],
@@ -67,6 +68,9 @@ def breaches(old: Record, new: Record) -> list[str]:
         for pool, role in old["roles"].items()
         if new["roles"].get(pool, role) != role
     ]
+    # `missteps` is stricter, but under `--skip-preview` it speaks only once all is done.
+    if abs(new["encryptionKey"] - old.get("encryptionKey", new["encryptionKey"])) > 1:
+        problems.append(_key_leap(old, new))
     return [*problems, *_servers(old, new), *_registry(old["registry"], new["registry"])]
 
 
@@ -81,11 +85,16 @@ def missteps(old: Record, new: Record) -> list[str]:
     if cause := versions.upgrade_problem(*(Version.parse(r["version"]) for r in (old, new))):
         problems.append(f'version: "{new["version"]}": {cause}')
     if new["encryptionKey"] - old["encryptionKey"] not in (0, 1):
-        problems.append(
-            f"apiServer.encryptionKey: {new['encryptionKey']}: the API servers could not read each "
-            f"other's Secrets; go from {old['encryptionKey']} to {old['encryptionKey'] + 1}"
-        )
+        problems.append(_key_leap(old, new))
     return problems
+
+
+def _key_leap(old: Record, new: Record) -> str:
+    key = old["encryptionKey"]
+    return (
+        f"apiServer.encryptionKey: {new['encryptionKey']}: it can only rise, and by one, or the "
+        f"API servers could not read each other's Secrets; set it to {key} or {key + 1}"
+    )
 
 
 def _servers(old: Record, new: Record) -> Iterator[str]:
@@ -133,7 +142,8 @@ def _registry(old: Record | None, new: Record | None) -> Iterator[str]:
     if new["sizeGb"] < old["sizeGb"]:
         yield f"registry.sizeGb: {new['sizeGb']} cannot shrink a disk of {old['sizeGb']}; {way_out}"
     if new["zone"] != old["zone"]:
-        yield f"registry.node: {new['node']} is in {new['zone']}, its disk in {old['zone']}; {way_out}"
+        where = f"{new['node']} is in {new['zone']}, its disk in {old['zone']}"
+        yield f"registry.node: {where}; {way_out}"
 
 
 def _listed(values: Any) -> str:
