@@ -43,9 +43,7 @@ jobs:
           persist-credentials: false
 
       - name: Set up
-        run: |
-          eval "$(scripts/env)"
-          kubeloft setup --extra "$CLOUD"
+        run: scripts/install dev  # It holds every cloud's SDK.
 
       - name: Log in to AWS
         if: matrix.cloud == 'aws'

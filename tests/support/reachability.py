@@ -131,8 +131,12 @@ def _opens(plan, rule, probe):
     if rule.ports and not rule.ports[0] <= probe.port <= rule.ports[1]:
         return False
     if isinstance(probe.source, Node):
-        return probe.source.role in rule.roles and probe.target.role in rule.targets
-    if not any(probe.source in each for each in rule.ranges):
+        # A range such as 0.0.0.0/0 holds the nodes' own addresses too.
+        ends = (plan.facts.nodes[0][0], plan.facts.nodes[0][-1])
+        held = any(all(end in each for end in ends) for each in rule.ranges)
+        if not (held or probe.source.role in rule.roles):
+            return False
+    elif not any(probe.source in each for each in rule.ranges):
         return False
     ssh = rule.source == "admin" and probe.port == SSH_PORT
     if probe.target == BASTION:

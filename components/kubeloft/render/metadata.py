@@ -15,10 +15,8 @@ def files(site: Site) -> Iterator[File]:
         return
     # Before routing, so that it sees pods' packets and not the node's own. On GCP and Azure
     # the same address is the resolver, and on Azure also the DHCP server and health prober.
-    rules = [
-        f"    {'ip6' if ':' in each else 'ip'} daddr {each} meta l4proto {{ tcp, udp }} th dport != 53 drop"
-        for each in addresses
-    ]
+    all_but_dns = "meta l4proto { tcp, udp } th dport != 53"
+    rules = [f"    {'ip6' if ':' in a else 'ip'} daddr {a} {all_but_dns} drop" for a in addresses]
     table = "table inet kubeloft-metadata"
     chain = ["  chain pods {", "    type filter hook prerouting priority raw", *rules, "  }"]
     yield File(_RULES, lines([table, f"flush {table}", f"{table} {{", *chain, "}"]), restarts=_UNIT)

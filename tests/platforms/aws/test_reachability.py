@@ -7,7 +7,6 @@ matches its members' private addresses only, so not what comes back in through a
 
 from dataclasses import dataclass
 from ipaddress import IPv4Address, ip_address, ip_network
-from itertools import permutations
 
 import pytest
 
@@ -132,17 +131,8 @@ def passes(graph, probe):
 )
 def test_what_is_planned_passes_and_nothing_else(config):
     graph = harness.record(config)
-    # What the plan opens to every address is open to the other nodes too.
-    public = [rule for rule in graph.plan.firewall if ip_network("0.0.0.0/0") in rule.ranges]
-    implied = {
-        f"open: {reachability.Probe(source, target, rule.protocol, port)}"
-        for rule in public
-        for source, target in permutations(graph.plan.nodes, 2)
-        for port in range(rule.ports[0], rule.ports[1] + 1)
-        if target.role in rule.targets
-    }
 
-    assert set(reachability.failures(graph, passes)) - implied == set()
+    assert reachability.failures(graph, passes) == []
 
 
 @pytest.mark.parametrize(

@@ -187,3 +187,16 @@ def test_a_login_that_needs_no_variable_is_accepted(logged_out, file, text):
     (logged_out / file).write_text(text)
 
     assert harness.record().of_type("Instance")
+
+
+def test_a_new_bastion_stands_beside_the_old_under_the_same_rules():
+    old, new = harness.record(), harness.record({"bastionGeneration": 2})
+
+    def cloud(graph):
+        return {each.urn: each.inputs for each in graph.resources if each.type.startswith("gcp:")}
+
+    kept = cloud(old).keys() & cloud(new).keys()
+    added = [each for each in new.resources if each.urn in cloud(new).keys() - kept]
+    assert [each.inputs["name"] for each in added] == ["demo-bastion2"] * 2  # Address and VM.
+    assert added[1].inputs["tags"] == old.named("demo-bastion", "Instance").inputs["tags"]
+    assert all(cloud(old)[urn] == cloud(new)[urn] for urn in kept)

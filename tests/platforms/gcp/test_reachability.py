@@ -1,5 +1,3 @@
-from itertools import permutations
-
 import pytest
 
 from tests.platforms.gcp import harness
@@ -10,17 +8,8 @@ from tests.support import reachability
 @pytest.mark.parametrize("config", reachability.configs(harness.CONFIG))
 def test_every_planned_flow_passes_and_nothing_else(config):
     graph = harness.record_config(config)
-    # What the plan opens to every address is open to the other nodes too.
-    implied = {
-        f"open: {reachability.Probe(source, target, rule.protocol, port)}"
-        for rule in graph.plan.firewall
-        if any(each.prefixlen == 0 for each in rule.ranges)
-        for source, target in permutations(graph.plan.nodes, 2)
-        for port in range(rule.ports[0], rule.ports[1] + 1)
-        if target.role in rule.targets
-    }
 
-    assert set(reachability.failures(graph, passes)) - implied == set()
+    assert reachability.failures(graph, passes) == []
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+# Credentials, permissions and costs: docs/platforms/gcp.md
 config:
   kubeloft:name: demo
   kubeloft:version: "1.34.3"
@@ -5,6 +6,7 @@ config:
     kind: gcp
     project: my-project-123
     region: europe-west4
+    integration: true  # LoadBalancer Services and Persistent Disks
   kubeloft:pools:
     control: {role: control-plane, count: 3}
     apps: {count: 2}

@@ -13,7 +13,7 @@ _SMALLEST_GB = 10
 
 def attach(site: Site, disk: Disk, vm: compute.Instance) -> Attachment:
     volume = _volume(site, disk)
-    fits = volume.type.apply(lambda stored: _check_type(disk, stored))
+    fits = volume.type.apply(lambda stored: _checked_type(disk, stored))
     attached = compute.AttachedDisk(
         site.logical(f"{disk.name}-attachment"),
         project=site.spec.project,
@@ -52,7 +52,7 @@ def _volume(site: Site, disk: Disk) -> compute.Disk:
     )
 
 
-def _check_type(disk: Disk, stored: str | None) -> None:
+def _checked_type(disk: Disk, stored: str | None) -> str:
     """At preview the type is the stored one, so this stops a run before any change."""
     if stored != (wanted := machines.disk_type(disk.holder)):
         raise RunError(
@@ -60,3 +60,4 @@ def _check_type(disk: Disk, stored: str | None) -> None:
             f"{stored}; keep its machine series, name another node, or set "
             "`registry.allowDataLoss: true` to start with an empty disk"
         )
+    return wanted

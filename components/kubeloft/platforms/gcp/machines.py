@@ -70,11 +70,14 @@ def node(
 
 
 def bastion(site: Site, net: Network, access: Access, rules: Sequence[Resource]) -> Login:
-    spec, name = site.spec, site.physical(BASTION)
+    spec = site.spec
+    # No hyphen before the number, or a pool called bastion could make the same name.
+    part = f"{BASTION}{spec.bastion_generation if spec.bastion_generation > 1 else ''}"
+    name = site.physical(part)
     # A project that trusts only its own images needs the bastion to use one too.
     image = spec.image if spec.image and spec.arch != "arm64" else DEFAULT_IMAGE
     public = compute.Address(
-        site.logical(BASTION),
+        site.logical(part),
         name=name,
         project=spec.project,
         region=spec.region,
@@ -82,7 +85,7 @@ def bastion(site: Site, net: Network, access: Access, rules: Sequence[Resource])
         opts=site.opts,
     )
     vm = compute.Instance(
-        site.logical(BASTION),
+        site.logical(part),
         name=name,
         project=spec.project,
         zone=min(site.plan.fabric.zones),
@@ -92,7 +95,7 @@ def bastion(site: Site, net: Network, access: Access, rules: Sequence[Resource])
             {"subnetwork": net.subnet, "access_configs": [{"nat_ip": public.address}]}
         ],
         metadata=_metadata(access, name, image),
-        tags=[name],
+        tags=[site.physical(BASTION)],
         labels=site.labels,
         allow_stopping_for_update=False,
         opts=_options(site, []),

@@ -67,6 +67,9 @@ class Gcp(CloudSpec):
     reuse_disk: bool = Field(
         default=False, description="Adopt the registry disk that an earlier `destroy` kept."
     )
+    bastion_generation: Whole = Field(
+        default=1, ge=1, description="Raise it to replace the bastion."
+    )
 
     @property
     def region_zones(self) -> tuple[str, ...]:
