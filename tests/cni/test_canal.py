@@ -51,7 +51,7 @@ def test_calico_as_the_policy_over_flannel_is_canal():
     ("keys", "words"),
     [
         ({"cni": "bridge", "policy": "calico"}, "`backend: host-gw`"),
-        ({"cni": "cilium", "policy": "calico"}, "remove `policy`"),
+        ({"cni": "cilium", "policy": "calico"}, "enforces policy itself; remove `policy`"),
         ({"cni": "canal", "policy": "kube-router"}, "remove `policy`"),
         ({"policy": "calico", "version": "1.37"}, "`policy.allowUntested: true`"),
         ({"cni": {"kind": "canal", "backend": "udp"}, "network": DUAL}, "IPv4 only"),

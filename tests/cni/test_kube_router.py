@@ -113,3 +113,12 @@ def test_as_policy_alone_it_opens_nothing_and_routes_nothing(cni):
     ]
     assert made.firewall == plan(cni=cni).firewall
     assert containers(objects(made, made.spec.policy))[0]["image"] in made.artifacts.images
+
+
+def test_a_new_password_restarts_the_agents_that_read_it_once():
+    def agent(password):
+        peers = [{"address": "10.0.0.1", "asn": 65000, "password": password}]
+        return of_kind(objects(plan(cni={"kind": "kube-router", "peers": peers})), "DaemonSet")
+
+    assert agent("first") == agent("first") != agent("second")
+    assert "first" not in repr(agent("first"))

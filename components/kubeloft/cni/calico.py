@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
+from kubeloft.cni.options import OrOff
 from kubeloft.cni.pairing import Paired, unproven
 from kubeloft.model import Ip, Many, Spec, Whole, Word
 from kubeloft.needs import Facts, Flow, Needs, Object, Release
@@ -30,7 +31,7 @@ class Operator(Paired):
     tested: ClassVar[Mapping[str, range]] = {"3.31": range(32, 36), "3.32": range(34, 37)}
 
     version: Literal["3.31", "3.32"] | None = Field(
-        default=None, description="Calico's, in quotes. Default: the newest that fits Kubernetes."
+        default=None, description="Calico's. Default: the newest that fits Kubernetes."
     )
 
     def needs(self, facts: Facts) -> Needs:
@@ -99,7 +100,7 @@ class Calico(Operator):
     mode: Word[Literal["vxlan", "ipip", "bgp"]] = Field(
         default="vxlan", description="A tunnel, or plain `bgp` routes with none."
     )
-    encryption: Word[Literal["none", "wireguard"]] = Field(
+    encryption: OrOff[Literal["none", "wireguard"]] = Field(
         default="none", description="For pod traffic between nodes."
     )
     asn: Asn = Field(default=64512, description="The AS number that `peers` see.")

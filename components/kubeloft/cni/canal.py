@@ -9,8 +9,10 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
+from kubeloft.cni.bridge import Bridge
 from kubeloft.cni.calico import Operator
 from kubeloft.cni.flannel import Flannel, Interface
+from kubeloft.cni.none import NoCni
 from kubeloft.cni.objects import CNI_CONF
 from kubeloft.model import Many, Port, Word
 from kubeloft.needs import Facts, Needs, Object, Part, Release
@@ -67,6 +69,8 @@ class CalicoPolicy(Operator):
     def problems_over(self, cni: Part) -> Sequence[str]:
         if isinstance(cni, Flannel):
             return ()
+        if not isinstance(cni, Bridge | NoCni):
+            return (f"policy: {self.kind}: this `cni` enforces policy itself; remove `policy`",)
         return (
             "policy: calico puts its own plugin in place of the network's, which only flannel "
             "allows; use `cni: flannel` (`backend: host-gw` for plain routes), or remove `policy`",

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from kubeloft.cni.objects import NAMESPACE, secret
+from kubeloft.cni.options import OrOff
 from kubeloft.cni.pairing import Paired
 from kubeloft.model import Word
 from kubeloft.needs import API_PORT, Facts, Flow, FromPki, Needs, Object, Release
@@ -27,7 +28,7 @@ class Cilium(Paired):
 
     kind: Literal["cilium"] = "cilium"
     version: Literal["1.19", "1.20"] | None = Field(
-        default=None, description="In quotes. Default: the newest that fits Kubernetes."
+        default=None, description="Cilium's. Default: the newest that fits Kubernetes."
     )
     mode: Word[Literal["vxlan", "geneve", "native"]] = Field(
         default="vxlan", description="A tunnel, or `native` routes on one L2 segment."
@@ -35,7 +36,7 @@ class Cilium(Paired):
     replace_kube_proxy: bool = Field(
         default=False, description="Serve Services with eBPF, and install no kube-proxy."
     )
-    encryption: Word[Literal["none", "wireguard", "ipsec"]] = Field(
+    encryption: OrOff[Literal["none", "wireguard", "ipsec"]] = Field(
         default="none", description="For pod traffic between nodes."
     )
 

@@ -10,7 +10,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, SecretStr
 
 from kubeloft.cni import objects as k
-from kubeloft.model import Ip, Many, Port, Spec, Whole, Word
+from kubeloft.cni.options import OrOff
+from kubeloft.model import Ip, Many, Port, Spec, Whole
 from kubeloft.needs import Facts, Flow, Needs, Object, Part
 
 IMAGE = "docker.io/cloudnativelabs/kube-router:v2.11.1"
@@ -46,7 +47,7 @@ class Router(Spec):
 
 class KubeRouter(Part):
     kind: Literal["kube-router"] = "kube-router"
-    overlay: Word[Literal["none", "ipip", "fou"]] = Field(
+    overlay: OrOff[Literal["none", "ipip", "fou"]] = Field(
         default="none", description="A tunnel between nodes: IP-in-IP, or the same over UDP."
     )
     asn: Annotated[Whole, AfterValidator(_private)] = Field(
@@ -93,7 +94,7 @@ class KubeRouter(Part):
         if any(each.password for each in self.peers):
             texts = {"passwords": ",".join(map(_encoded, self.peers))}
             secrets.append(k.secret(NAME, texts))
-            mounts.append(k.Mount("bgp", "/etc/bgp", {"secret": {"secretName": NAME}}, True))
+            mounts.append(k.Mount.secret(NAME, "/etc/bgp", texts))
             flags["peer-router-passwords-file"] = "/etc/bgp/passwords"
         base = agent(facts, flags)
         start = f'{k.install(f"{config.path}/cni.json", _CONF)} && exec "$0" "$@"'

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from kubeloft.needs import API_PORT, Facts
+from kubeloft.needs import API_PORT, Facts, FromPki
 
 Json = dict[str, Any]
 NAMESPACE = "kube-system"
@@ -24,7 +24,7 @@ class Mount:
     path: str
     source: Json
     read_only: bool = False
-    annotations: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str | FromPki] = field(default_factory=dict)
 
     @classmethod
     def host(
@@ -49,6 +49,13 @@ class Mount:
         ]
         annotations = {keys[file]: text for file, text in texts.items()}
         return cls(name, path, {"downwardAPI": {"items": items}}, True, annotations)
+
+    @classmethod
+    def secret(cls, name: str, path: str, texts: Mapping[str, str]) -> Self:
+        """The Secret that holds `texts`. A keyed digest of them rolls the pods when they change."""
+        digest = FromPki(lambda pki: pki.derive(f"secret {sorted(texts.items())}").hex()[:12])
+        source = {"secret": {"secretName": name}}
+        return cls(name, path, source, True, {f"kubeloft.io/{name}-secret": digest})
 
 
 CNI_BIN = Mount.host("cni-bin", "/opt/cni/bin")

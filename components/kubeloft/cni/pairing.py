@@ -1,9 +1,9 @@
 """What a pod network is known to work with: releases of Kubernetes, and kinds of machine."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from kubeloft.needs import Facts, Part
 
@@ -19,6 +19,14 @@ class Paired(Part):
     allow_untested: bool = Field(
         default=False, description="Accept a Kubernetes version that its maker does not test."
     )
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _as_typed(cls, value: Any) -> Any:
+        """Without quotes, YAML reads 1.20 as the number 1.2."""
+        if isinstance(value, float):
+            return next((line for line in cls.tested if float(line) == value), value)
+        return value.strip().removeprefix("v") if isinstance(value, str) else value
 
     def line(self, facts: Facts) -> str:
         return self.version or (self._fitting(facts) or list(self.tested))[-1]

@@ -1,16 +1,13 @@
 """What enforces NetworkPolicy over a pod network that does not."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
-
-from pydantic import BeforeValidator, Field
+from typing import Literal
 
 from kubeloft.cni import kube_router
 from kubeloft.cni import objects as k
 from kubeloft.cni.bridge import Bridge
 from kubeloft.cni.flannel import Flannel
 from kubeloft.cni.none import NoCni
-from kubeloft.model import kind
 from kubeloft.needs import Facts, Needs, Object, Part
 
 
@@ -34,6 +31,3 @@ class KubeRouterPolicy(Part):
                 "use `cni.mode: vlan` or `routed`",
             )
         return ()
-
-
-Policy = Annotated[KubeRouterPolicy, Field(discriminator="kind"), BeforeValidator(kind)]
