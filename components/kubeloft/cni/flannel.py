@@ -92,7 +92,8 @@ class Flannel(Part):
         return 20 if self.backend == "vxlan" and _has_ipv6(facts) else 0
 
     def _agent(self, facts: Facts) -> k.Container:
-        delegate = {"hairpinMode": True, "isDefaultGateway": True}
+        # forceAddress: a Node that registers anew gets another range, and its bridge must follow.
+        delegate = {"hairpinMode": True, "isDefaultGateway": True, "forceAddress": True}
         texts = {
             "net-conf.json": json.dumps(self.settings(facts)),
             "cni.json": k.conflist("cbr0", {"type": "flannel", "delegate": delegate}, "0.3.1"),
