@@ -84,6 +84,7 @@ class KubeRouter(Part):
             "type": "bridge",
             "bridge": "kube-bridge",
             "isDefaultGateway": True,
+            "forceAddress": True,  # A Node that registers anew gets another range.
             "hairpinMode": True,
             "mtu": facts.link_mtu - _OVERHEAD[self.overlay],
             "ipam": {"type": "host-local"},  # kube-router writes the node's ranges in.

@@ -55,7 +55,8 @@ def _plugin(cni: Bridge, facts: Facts) -> dict[str, Any]:
     ipam: dict[str, Any] = {"type": "host-local", "ranges": "@RANGES@"}
     plugin = {"type": "bridge", "bridge": LINK, "hairpinMode": True, "mtu": facts.link_mtu}
     if cni.mode == "routed":
-        return plugin | {"isDefaultGateway": True, "ipam": ipam}
+        # forceAddress: a Node that registers anew gets another range.
+        return plugin | {"isDefaultGateway": True, "forceAddress": True, "ipam": ipam}
     if cni.mode == "macvlan":
         plugin = {"type": "macvlan", "master": "@PARENT@", "mtu": facts.link_mtu}
     # Services and host ports exist only on the node, and kubelets' replies come from there.
