@@ -1,6 +1,6 @@
 """A stack's configuration to its plan."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from kubeloft.errors import KubeloftError
@@ -13,19 +13,19 @@ def from_config(stack: str, data: Mapping[str, Any], secret_keys: Collection[str
     reading = read(data, secret_keys)
     if reading.spec and not reading.problems:
         return make(stack, reading.spec)
-    problems = list(reading.problems)
-    if reading.spec:
-        # Leave out what may only follow from a faulty key's absence.
-        suspects = [
-            *reading.faulty,
-            *(
-                k.split(".")[0]
-                for k in reading.faulty
-                if k.count(".") != 1 or k.startswith("pools.")
-            ),
-        ]
-        rest = Plan(reading.spec.name or stack, reading.spec).problems()
-        problems += [
-            each for each in rest if not any(f"{k.split('[')[0]}:" in each for k in suspects)
-        ]
-    raise KubeloftError(*problems)
+    rest = Plan(reading.spec.name or stack, reading.spec).problems() if reading.spec else ()
+    # Leave out what may only follow from a faulty key's absence.
+    suspects = [f"{each}:" for key in reading.faulty for each in _affected(key)]
+    raise KubeloftError(
+        *reading.problems, *(each for each in rest if not any(s in each for s in suspects))
+    )
+
+
+def _affected(key: str) -> Iterator[str]:
+    yield key.partition("[")[0]
+    section, _, inner = key.partition(".")
+    # `network`'s keys each have problems of their own; the other sections are judged whole.
+    if section != "network" or "." in inner:
+        yield section
+    if section == "pools":
+        yield f"pools.{inner.partition('.')[0]}"

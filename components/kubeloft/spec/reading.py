@@ -16,6 +16,7 @@ from kubeloft.spec import ClusterSpec
 Path = tuple[str | int, ...]
 _TEXT_KEYS = ("name", "version")
 _SECRET_WORDS = ("password", "key", "secret", "token", "proxy", "url")
+_NOT_SECRET = ("encryptionKey", "sshKey", "mode", "kubeProxy", "noProxy")
 _ADVICE = {
     "missing": "missing; add it",
     "string_type": "expected text; put it in quotes",
@@ -94,12 +95,8 @@ def _describe(error: ErrorDetails, path: Path, *, secret: bool) -> str:
         return f"unknown kind {context['tag']!r}; {_suggest(context['tag'], choices)}"
     advice = _ADVICE.get(kind) or error["msg"].removeprefix("Value error, ")
     advice = advice.replace("Input should be", "expected")
-    named = " ".join(map(str, (path[0], path[-1]))).lower()
-    secret |= (
-        any(word in named for word in _SECRET_WORDS)
-        and isinstance(value, str | int)
-        and not str(path[-1]).endswith(("encryptionKey", "sshKey", "mode"))
-    )
+    named = f"{path[0]} {path[-1]}".lower()
+    secret |= path[-1] not in _NOT_SECRET and any(word in named for word in _SECRET_WORDS)
     if secret or kind == "missing" or isinstance(value, dict) or "@" in str(value):
         return advice
     shown = json.dumps(value, ensure_ascii=False)
