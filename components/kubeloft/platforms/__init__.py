@@ -20,5 +20,6 @@ def load(kind: str) -> Platform:
             raise
         raise KubeloftError(
             f"platform.kind: {kind!r} needs the {error.name} package; add the `{kind}` extra to "
-            f"kubeloft in requirements.txt, or run `kubeloft setup --extra {kind}`"
+            f"kubeloft in requirements.txt and install it (`kubeloft[{kind}]`), or in a checkout "
+            "run `scripts/install dev`"
         ) from None
