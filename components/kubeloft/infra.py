@@ -62,6 +62,9 @@ class Infrastructure:
     disks: Mapping[str, Attachment] = field(default_factory=dict)  # By `Disk.name`.
     objects: Sequence[Object] = ()  # Cloud integration; values may be outputs.
     artifact_server: Input[str] | None = None  # A bundle's URL, used where no mirror is named.
+    inner_api_address: Input[str] | None = None  # What nodes call, if not `api_address`.
+    # With no shared address: where operators reach each control-plane node, by `Node.id`.
+    api_servers: Mapping[str, Input[str]] = field(default_factory=dict)
 
 
 class Platform(Protocol):

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 Role = Literal["control-plane", "worker", "etcd"]
 ROLES: tuple[Role, ...] = ("control-plane", "worker", "etcd")
-Protocol = Literal["tcp", "udp", "icmp", "ipip", "gre", "esp", "all"]
-PROTOCOL_NUMBERS: Mapping[Protocol, int] = {"ipip": 4, "gre": 47, "esp": 50}
+Protocol = Literal["tcp", "udp", "icmp", "ipip", "gre", "esp", "vrrp", "all"]
+PROTOCOL_NUMBERS: Mapping[Protocol, int] = {"ipip": 4, "gre": 47, "esp": 50, "vrrp": 112}
 API_PORT = 6443
 
 

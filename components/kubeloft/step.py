@@ -33,11 +33,13 @@ def here(
     notes: Mapping[str, Input[str]] | None = None,
     once: bool = False,
     secret_output: bool = False,
+    remember: bool = False,
 ) -> local.Command:
     """Run `kubeloft-step VERB` on the operator's machine, with `request` as JSON on stdin.
 
     A changed request runs `update`, by default the same as `create`; the verb "" does nothing.
     With `once`, only a changed trigger runs anything. `notes` show in previews, unencrypted.
+    With `remember`, an update finds what the last run printed in PULUMI_COMMAND_STDOUT.
     """
     own = ResourceOptions(
         ignore_changes=list(_INPUTS) if once else None,
@@ -52,7 +54,7 @@ def here(
         environment=notes,
         triggers=triggers,
         logging=local.Logging.NONE if secret_output else local.Logging.STDERR,
-        add_previous_output_in_env=False,
+        add_previous_output_in_env=remember,
         opts=ResourceOptions.merge(opts, own),
     )
 

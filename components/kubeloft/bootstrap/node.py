@@ -20,7 +20,9 @@ Founders = Sequence[Mapping[str, Any]]
 
 def access(footing: Footing, infra: Infrastructure) -> dict[str, Any]:
     """What a local step needs to reach the API."""
-    return {"url": Output.from_input(infra.api_address).apply(api_url), "ca": footing.ca}
+    every = [infra.api_address, *infra.api_servers.values()]
+    first, *spares = (Output.from_input(each).apply(api_url) for each in every)
+    return {"url": first, "ca": footing.ca} | ({"spares": spares} if spares else {})
 
 
 class NodeSteps:
@@ -159,12 +161,14 @@ class NodeSteps:
         plan, machine, infra = self._plan, self.machine, self._infra
         hubs = plan.control_plane if plan.spec.underlay else ()
         own_kernel = machine.own_kernel or not plan.fabric.shared_kernel
+        control = self.node.role == "control-plane"
+        api_address = infra.api_servers.get(self.node.id) if control else infra.inner_api_address
         return Output.all(
             pki=self._footing.pki,
             instance=machine.instance,
             name=machine.name,
             addresses=self.addresses,
-            api_address=infra.api_address,
+            api_address=api_address or infra.api_address,
             provider_id=machine.provider_id,
             peers={each.id: self._addresses(each) for each in peers_of(plan, self.node)},
             hubs={each.name: infra.machines[each.id].addresses[0] for each in hubs},

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from functools import cache
+from itertools import cycle
 from typing import Any, Self, TypeVar
 
 import httpx2
@@ -38,10 +39,11 @@ class Refused(KubeloftError):
 
 
 class Kube:
-    def __init__(self, config: Json, patience: float = 90) -> None:
+    def __init__(self, config: Json, patience: float = 90, spares: Sequence[str] = ()) -> None:
         self.url = config["clusters"][0]["cluster"]["server"]
         self.patience = patience
         self._config = KubeConfig.from_dict(config)
+        self._urls = cycle(dict.fromkeys([self.url, *spares]))
         self._client = self._connect()
 
     @classmethod
@@ -50,7 +52,8 @@ class Kube:
         ca = Pair(**cluster["ca"])
         user = ca.issue("kubeloft:step", "system:masters", timedelta(days=1))
         login = {"cert": user.cert, "key": user.key}
-        return cls(kubeconfig("kubeloft", cluster["url"], ca.cert, login))
+        config = kubeconfig("kubeloft", cluster["url"], ca.cert, login)
+        return cls(config, spares=cluster.get("spares", ()))
 
     def get(self, kind: str, name: str, namespace: str | None = None) -> Json | None:
         return self._unless(
@@ -110,6 +113,8 @@ class Kube:
         return done.exit_code, str(done.stdout), str(done.stderr)
 
     def _connect(self) -> Any:
+        (cluster,) = self._config.clusters.values()
+        cluster.server = self.url = next(self._urls)
         return Client(self._config, timeout=httpx2.Timeout(10, connect=4), field_manager="kubeloft")
 
     def _unless(self, code: int, call: Callable[[], T]) -> T | None:

@@ -99,6 +99,7 @@ class Plan:
             spec.underlay,
             Dns(),
             spec.platform,
+            spec.platform.own_api(),
             spec.registry,
             *spec.addons.chosen,
         )

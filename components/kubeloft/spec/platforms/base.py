@@ -7,6 +7,7 @@ from pydantic import Field
 
 from kubeloft.model import Network, Whole
 from kubeloft.needs import Fabric, Part
+from kubeloft.spec.endpoint import ApiAddress
 from kubeloft.spec.pools import MachineSpec
 
 if TYPE_CHECKING:
@@ -23,6 +24,10 @@ class PlatformSpec(Part):
     def machine_defaults(self) -> MachineSpec:
         """What the user chose for every pool. Never a built-in default: it names the machines."""
         return MachineSpec()
+
+    def own_api(self) -> ApiAddress | None:
+        """How the nodes keep the API reachable themselves, if the platform has no balancer."""
+        return None
 
     def fixed(self) -> Mapping[str, str]:
         """The keys under `platform` that may not change on a live cluster, with their values."""
