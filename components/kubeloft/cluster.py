@@ -4,7 +4,7 @@ import pulumi
 from pulumi import Output, ResourceOptions
 
 from kubeloft import platforms, step
-from kubeloft.bootstrap import access, objects
+from kubeloft.bootstrap import access, notes, objects
 from kubeloft.bootstrap.finish import finish
 from kubeloft.bootstrap.footing import Footing
 from kubeloft.bootstrap.node import NodeSteps
@@ -38,6 +38,7 @@ class Cluster(pulumi.ComponentResource):
 
         footing = Footing(name, plan, ResourceOptions(parent=self))
         self.infrastructure = infra = platform(name, plan, footing.opts)
+        notes.cluster(name, plan, infra, footing.opts)
         nodes = [NodeSteps(name, plan, node, infra, footing) for node in plan.nodes]
         servers = Servers(name, plan, [n for n in nodes if n.node.is_server], infra, footing)
         for worker in (each for each in nodes if not each.node.is_server):

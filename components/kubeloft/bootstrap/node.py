@@ -6,6 +6,7 @@ from typing import Any
 from pulumi import Input, Output, Resource, ResourceOptions
 
 from kubeloft import step
+from kubeloft.bootstrap import notes
 from kubeloft.bootstrap.footing import Footing
 from kubeloft.infra import Infrastructure
 from kubeloft.model import host_port
@@ -87,6 +88,7 @@ class NodeSteps:
             create=verb,
             update="",
             delete="leave",
+            notes=notes.member(node),
             triggers=[self._instance],
         )
 
@@ -125,7 +127,12 @@ class NodeSteps:
         }
         opts = step.after(self._opts, self._join, self.prepare, *after)
         return step.here(
-            f"{self._name}-ready", request, opts, create="ready", triggers=[self._member.id]
+            f"{self._name}-ready",
+            request,
+            opts,
+            create="ready",
+            triggers=[self._member.id],
+            notes=notes.ready(self._plan, node, self._payload),
         )
 
     def _remote(

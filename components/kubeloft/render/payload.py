@@ -25,6 +25,7 @@ from kubeloft.render import (
     underlay,
 )
 from kubeloft.render.kubeconfig import api_url, kubeconfig
+from kubeloft.render.restarts import Restarts, digests
 from kubeloft.render.site import Site, instance_mark
 from kubeloft.render.text import (
     STAGED,
@@ -70,6 +71,7 @@ class Payload:
     archive: str  # Base64, for UNPACK.
     node_digest: str
     control_digest: str
+    restarts: Restarts
 
 
 def payload(site: Site) -> Payload:
@@ -87,7 +89,7 @@ def payload(site: Site) -> Payload:
         *(replace(file, path=f"control{file.path}") for file in server),
         File("node/restarts", lines(restarts)),
     ]
-    return Payload(_archive(members), node_digest, control_digest)
+    return Payload(_archive(members), node_digest, control_digest, digests(site, node, server))
 
 
 def _digest(site: Site, files: Sequence[File]) -> str:
