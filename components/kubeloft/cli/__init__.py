@@ -15,6 +15,7 @@ _COMMANDS = {
     "up": ("apply:up", "Set up what is missing, and run `pulumi up`."),
     "down": ("apply:down", "Run `pulumi destroy`."),
     "status": ("status:status", "Show the nodes, etcd and certificate expiry."),
+    "recover": ("recover:recover", "Clear the lock and pending operations of a killed run."),
     "check": ("check:check", "Send traffic through the cluster's network."),
     "ssh": ("login:ssh", "Open a shell on a node, or run a command there."),
     "doctor": ("doctor:doctor", "Name what this machine lacks."),
