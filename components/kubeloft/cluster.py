@@ -4,7 +4,7 @@ import pulumi
 from pulumi import Output, ResourceOptions
 
 from kubeloft import platforms, step
-from kubeloft.bootstrap import access, notes, objects
+from kubeloft.bootstrap import access, notes, objects, skew
 from kubeloft.bootstrap.finish import finish
 from kubeloft.bootstrap.footing import Footing
 from kubeloft.bootstrap.node import NodeSteps
@@ -37,7 +37,8 @@ class Cluster(pulumi.ComponentResource):
             pulumi.log.warn(warning, self)
 
         footing = Footing(name, plan, ResourceOptions(parent=self))
-        self.infrastructure = infra = platform(name, plan, footing.opts)
+        self.infrastructure = platform(name, plan, footing.opts)
+        infra = skew.guarded(name, plan, self.infrastructure, footing)
         notes.cluster(name, plan, infra, footing.opts)
         nodes = [NodeSteps(name, plan, node, infra, footing) for node in plan.nodes]
         servers = Servers(name, plan, [n for n in nodes if n.node.is_server], infra, footing)
@@ -54,7 +55,10 @@ class Cluster(pulumi.ComponentResource):
             for each in (*(part.objects(plan.facts) for part in plan.parts), infra.objects)
             for resource in objects.install(name, each, plan, footing.pki, inside)
         ]
-        ready = [node.ready(servers.serving, servers.answering, *installed) for node in nodes]
+        usable = (servers.serving, servers.answering, *installed)
+        ready = [each.ready(*usable) for each in nodes if each.node.is_server]
+        # Servers first: workers need the API for their turns, and stop if a server has failed.
+        ready += [each.ready(*usable, *ready) for each in nodes if not each.node.is_server]
         settled = finish(name, plan, infra, footing, ready)
 
         self.provider = access.provider(

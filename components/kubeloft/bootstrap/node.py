@@ -45,6 +45,9 @@ class NodeSteps:
             step.after(self._opts, *infra.after, *self.machine.after),
             triggers=[self._instance],
         )
+        # The node counts its stagings. An edit that failed half-way and was reverted leaves the
+        # digests as the state has them, and only this makes the later steps look at the node.
+        self.staging = self.prepare.stdout.apply(lambda said: said.rpartition("\n")[2])
 
     def found(self, founders: Output[Founders], *after: Resource) -> Resource:
         """On a founder, start etcd and the control plane; on any other node, nothing."""
@@ -104,10 +107,10 @@ class NodeSteps:
         return self._join
 
     def converge(self, *after: Resource) -> Resource:
-        repair = str(self.node.repair or "")
-        stdin = self.control_digest.apply(
-            lambda digest: shell_values({"DIGEST": digest, "REPAIR": repair})
+        values = Output.all(
+            DIGEST=self.control_digest, REPAIR=str(self.node.repair or ""), STAGING=self.staging
         )
+        stdin = values.apply(shell_values)
         return self._remote(
             "converge", stdin, [self._member.id], (self._join, self.prepare, *after)
         )
@@ -120,6 +123,7 @@ class NodeSteps:
                 "containerRuntimeVersion": spec.containerd.version,
                 "kubeletVersion": spec.version,
             },
+            "staging": self.staging,
             "reboot": node.reboot,
             "labels": node.labels,
             "taints": [taint.model_dump(exclude_defaults=True) for taint in node.taints],

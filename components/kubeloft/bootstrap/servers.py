@@ -51,7 +51,7 @@ class Servers:
             f"{name}-publish",
             first.machine.login,
             run_command("publish"),
-            first.control_digest.apply(lambda digest: shell_values({"DIGEST": digest})),
+            Output.all(DIGEST=first.control_digest, STAGING=first.staging).apply(shell_values),
             step.after(opts, *converged),
             triggers=None,
         )

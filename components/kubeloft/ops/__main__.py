@@ -26,6 +26,7 @@ _VERBS = {
     "host-release": "hosts.claim:release",
     "mirrors": "mirrors:check",
     "founders": "founders:choose",
+    "skew": "skew:check",
     "admit": "member:admit",
     "leave": "member:leave",
     "ready": "ready:ready",

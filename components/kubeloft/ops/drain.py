@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from kubeloft.errors import KubeloftError
-from kubeloft.ops.kube import Json, Kube, is_ready
+from kubeloft.ops.kube import Json, Kube, Refused, is_ready
 from kubeloft.ops.waiting import NotYet, say, until
 
 _OURS = "kubeloft.io/cordoned"
+_SERVER = "node-role.kubernetes.io/control-plane"
 
 
 def drain(kube: Kube, name: str, rollout: Mapping[str, Any]) -> None:
@@ -43,12 +44,7 @@ def uncordon(kube: Kube, name: str) -> None:
 
 def _evict_all(kube: Kube, name: str) -> None:
     pods = _movable(kube, name)
-    held = [
-        pod
-        for pod in pods
-        if "deletionTimestamp" not in pod["metadata"]
-        and not kube.evict(pod["metadata"]["name"], pod["metadata"]["namespace"])
-    ]
+    held = [p for p in pods if "deletionTimestamp" not in p["metadata"] and not _evict(kube, p)]
     if not is_ready(kube.get("Node", name) or {}):
         return  # A dead node's pods never report that they have stopped.
     if held:
@@ -62,8 +58,18 @@ def _evict_all(kube: Kube, name: str) -> None:
         raise NotYet(f"the volume {min(lingering)} did not detach")
 
 
+def _evict(kube: Kube, pod: Json) -> bool:
+    """Return False if a disruption budget holds it."""
+    try:
+        return kube.evict(pod["metadata"]["name"], pod["metadata"]["namespace"])
+    except Refused as refusal:
+        if "being terminated" not in str(refusal):  # It goes with its namespace.
+            raise
+        return True
+
+
 def _movable(kube: Kube, name: str) -> list[Json]:
-    return [
+    pods = [
         pod
         for pod in kube.list("Pod", "*", fields={"spec.nodeName": name})
         if pod["status"].get("phase") not in ("Succeeded", "Failed")
@@ -72,6 +78,14 @@ def _movable(kube: Kube, name: str) -> list[Json]:
             for owner in pod["metadata"].get("ownerReferences", ())
         )
     ]
+    if any(map(_is_pinned_dns, pods)) and len(kube.list("Node", labels={_SERVER: ""})) == 1:
+        return [pod for pod in pods if not _is_pinned_dns(pod)]  # It has nowhere else to go.
+    return pods
+
+
+def _is_pinned_dns(pod: Json) -> bool:
+    dns = pod["metadata"].get("labels", {}).get("k8s-app") == "kube-dns"
+    return dns and _SERVER in pod["spec"].get("nodeSelector", {})
 
 
 def _budgets(kube: Kube, pod: Json) -> str:

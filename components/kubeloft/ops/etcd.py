@@ -41,6 +41,20 @@ class Etcd:
     def members(self, seconds: float = 120) -> list[Member]:
         return until("an etcd member to answer", seconds, self._survey)
 
+    def settled(self, seconds: float = 10) -> list[Member]:
+        """Call a member dead only if it stays so: an election makes all look dead for a moment."""
+
+        def all_alive() -> list[Member]:
+            members = self._survey()
+            if not all(each.alive for each in members):
+                raise NotYet("one is down")
+            return members
+
+        try:
+            return until("every etcd member to answer", seconds, all_alive)
+        except KubeloftError:
+            return self.members()
+
     def remove(self, member: Member) -> None:
         def attempt() -> None:
             if any(each.id == member.id for each in self._survey()):

@@ -7,7 +7,7 @@ from kubeloft.errors import KubeloftError
 from kubeloft.ops import tokens
 from kubeloft.ops.drain import drain
 from kubeloft.ops.etcd import Etcd, Member, require_spare
-from kubeloft.ops.kube import Kube, is_ready, mark
+from kubeloft.ops.kube import Kube, condition, mark
 from kubeloft.ops.turns import turn
 from kubeloft.ops.waiting import NotYet, say, until
 
@@ -26,7 +26,10 @@ def admit(request: Request) -> str:
 
     def make_room() -> str:
         # etcd takes no new member beside a dead one, and Pulumi deletes last.
-        others = [each for each in etcd.members() if each.name != request["name"]]
+        members = etcd.settled()
+        if 2 * sum(m.alive and m.voter for m in members) <= sum(m.voter for m in members):
+            raise NotYet("it has no healthy majority")
+        others = [each for each in members if each.name != request["name"]]
         if down := [m.name for m in others if not m.alive and m.name in request["planned"]]:
             raise NotYet(
                 f"{', '.join(down)} is down; bring it back, or replace it too by raising its "
@@ -49,17 +52,16 @@ def leave(request: Request) -> None:
     with take_turn(kube, request):
         etcd = Etcd(kube, avoid=name)
         if request["etcd"]:
-            require_spare(etcd.members(), name, leaving=True)
+            require_spare(etcd.settled(), name, leaving=True)
         drain(kube, name, rollout)
-        alive = is_ready(kube.get("Node", name) or {})
         if request["etcd"]:
-            _hand_over(etcd, name)
-        if alive:
+            require_spare(etcd.settled(), name, leaving=True)  # A drain can take minutes.
+            hand_over(etcd, name)
+        if condition(kube.get("Node", name) or {}, "Ready").get("status") in ("True", "False"):
+            unsettle(kube, name)
             _ask(request, "withdraw")
         if request["etcd"]:
-            members = etcd.members()
-            require_spare(members, name, leaving=True)
-            for each in members:
+            for each in etcd.members():
                 if each.name == name or _never_started(each, request["address"]):
                     etcd.remove(each)
         if request["reset"]:
@@ -76,7 +78,12 @@ def take_turn(kube: Kube, request: Request) -> Any:
     return turn(kube, group, slots, request["name"], longest)
 
 
-def _hand_over(etcd: Etcd, name: str) -> None:
+def unsettle(kube: Kube, name: str) -> None:
+    """From here the node's settings are unknown, so its next `ready` activates them anew."""
+    kube.patch("Node", name, {"metadata": {"labels": {"kubeloft.io/settings": "changing"}}})
+
+
+def hand_over(etcd: Etcd, name: str) -> None:
     members = etcd.members()
     leader = next((each for each in members if each.leader and each.name == name), None)
     heirs = [each for each in members if each.alive and each.voter and each.name != name]

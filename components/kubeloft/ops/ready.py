@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from kubeloft.errors import KubeloftError
@@ -11,7 +11,7 @@ from kubeloft.ops import tokens
 from kubeloft.ops.drain import drain, uncordon
 from kubeloft.ops.etcd import Etcd, require_spare
 from kubeloft.ops.kube import SYSTEM, Json, Kube, condition, is_ready, mark
-from kubeloft.ops.member import take_turn
+from kubeloft.ops.member import hand_over, take_turn, unsettle
 from kubeloft.ops.waiting import NotYet, say, until
 from kubeloft.pki import Pair
 
@@ -21,14 +21,17 @@ _MANAGED = "kubeloft.io/managed"
 
 def ready(request: Request) -> None:
     kube, name = Kube.minted(request["cluster"]), request["name"]
+    kube.patience = max(90, request["rollout"]["readySeconds"])  # The only API server may reboot.
     node = _registered(kube, request)
     _label(kube, request)
     if mark(node, "settings") != request["settings"] or _reboots(node, request):
         with take_turn(kube, request):
             _converge(kube, node, request)
     else:
-        _await_ready(kube, request)
         uncordon(kube, name)
+        _await_ready(kube, request)
+        if mark(node, "reboot") != str(request["reboot"]):  # Lowered, and may be raised again.
+            _record(kube, request)
     if request["role"] != "control-plane":
         tokens.revoke(kube, request["token"])
 
@@ -50,29 +53,57 @@ def _registered(kube: Kube, request: Request) -> Json:
     if (stale := kube.get("Node", name)) and mark(stale, "instance") != request["instance"]:
         kube.delete("Node", name)
     _activate(request, restart=True)
-    return until(f"{name} to register", request["rollout"]["readySeconds"], look)
+    node = until(f"{name} to register", request["rollout"]["readySeconds"], look)
+    _run(request, "keep")
+    return node
 
 
 def _converge(kube: Kube, node: Json, request: Request) -> None:
     name, info, reboot = request["name"], node["status"]["nodeInfo"], _reboots(node, request)
     running = [info[key].rpartition("/")[2].removeprefix("v") for key in request["versions"]]
+    etcd = Etcd(kube)
     if reboot and request["etcd"]:
-        require_spare(Etcd(kube).members(), name, leaving=False)
+        require_spare(etcd.settled(), name, leaving=False)
     if (reboot or running != list(request["versions"].values())) and _has_peer(kube, node):
         drain(kube, name, request["rollout"])
     try:
         say(f"activating the new settings on {name}")
+        unsettle(kube, name)
         _activate(request, restart=False)
+        if reboot and request["etcd"]:
+            require_spare(etcd.settled(), name, leaving=False)  # A drain can take minutes.
+            hand_over(etcd, name)
         if reboot:
-            _reboot(kube, request)
-        _await_ready(kube, request)
+            _reboot(request)
+        _keep_if_healthy(kube, request)
+        _record(kube, request)
     finally:
         uncordon(kube, name)
-    marks = {
-        "kubeloft.io/settings": request["settings"],
-        "kubeloft.io/reboot": str(request["reboot"]),
-    }
-    kube.patch("Node", name, {"metadata": {"labels": marks}})
+
+
+def _keep_if_healthy(kube: Kube, request: Request) -> None:
+    name = request["name"]
+
+    def beats(since: int) -> None:
+        lease = kube.get("Lease", name, "kube-node-lease")
+        if not lease or datetime.fromisoformat(lease["spec"]["renewTime"]).timestamp() < since:
+            raise NotYet("it sends no heartbeat")
+
+    try:
+        # The Node stays Ready for most of a minute after the last word of an earlier kubelet.
+        started = int(_run(request, "kubelet_start").split()[-1])
+        until(f"the kubelet of {name}", request["rollout"]["readySeconds"], lambda: beats(started))
+        _await_ready(kube, request)
+        _run(request, "keep")
+    except KubeloftError as error:
+        say(f"rolling back {name}: {error}")
+        _run(request, "undo")
+        raise KubeloftError(str(error), f"{name} was rolled back to its old settings.") from None
+
+
+def _record(kube: Kube, request: Request) -> None:
+    marks = {f"kubeloft.io/{key}": str(request[key]) for key in ("settings", "reboot")}
+    kube.patch("Node", request["name"], {"metadata": {"labels": marks}})
 
 
 def _reboots(node: Json, request: Request) -> bool:
@@ -84,51 +115,36 @@ def _has_peer(kube: Kube, node: Json) -> bool:
     return any(each["metadata"]["uid"] != node["metadata"]["uid"] for each in kube.list("Node"))
 
 
-def _activate(request: Request, *, restart: bool) -> None:
+def _run(request: Request, verb: str, **values: str) -> str:
     from kubeloft.ops import node  # Slow to import, and a new node does not need it.
 
+    return node.run(request["login"], verb, values, 4 * request["rollout"]["readySeconds"] + 900)
+
+
+def _activate(request: Request, *, restart: bool) -> None:
     ca, name = Pair(**request["cluster"]["ca"]), f"system:node:{request['name']}"
     client = ca.issue(name, "system:nodes", timedelta(days=1))  # The kubelet renews it itself.
-    values = {"CLIENT_PEM": client.cert + client.key, "RESTART": "yes" if restart else ""}
-    node.run(request["login"], "activate", values, 2 * request["rollout"]["readySeconds"] + 900)
+    _run(request, "activate", CLIENT_PEM=client.cert + client.key, RESTART="yes" if restart else "")
 
 
-def _reboot(kube: Kube, request: Request) -> None:
+def _reboot(request: Request) -> None:
     from kubeloft.ops import ssh
 
     name, seconds = request["name"], request["rollout"]["readySeconds"] + 600
     # When systemd started, as machines that share a kernel also share its boot id.
     started = "cat >/dev/null; systemctl show -P UserspaceTimestamp"
-    before = ssh.run(request["login"], started)
-    with suppress(ssh.Unreachable):
+    before, refusal = ssh.run(request["login"], started), ""
+    say(f"rebooting {name}")
+    try:
         ssh.run(request["login"], "cat >/dev/null; systemctl reboot")
+    except KubeloftError as error:  # Most often the reboot itself has ended the session.
+        refusal = f" ({error})"
 
     def back() -> None:
         if ssh.run(request["login"], started, seconds=20) == before:
-            raise NotYet("it has not gone down")
+            raise NotYet(f"it has not gone down{refusal}")
 
     until(f"{name} to reboot", seconds, back, tolerate=(KubeloftError,))
-    kube.patience = seconds
-    # Its old status may still say Ready: wait for two heartbeats from the new kubelet.
-    for _ in range(2):
-        last = _heartbeat(kube, name)
-        until(f"the kubelet of {name}", seconds, lambda last=last: _beats(kube, name, last))  # type: ignore[misc]
-    if request["etcd"]:
-        until(f"the etcd member of {name}", seconds, lambda: _member_alive(kube, name))
-
-
-def _heartbeat(kube: Kube, name: str) -> str:
-    return str((kube.get("Lease", name, "kube-node-lease") or {}).get("spec"))
-
-
-def _beats(kube: Kube, name: str, last: str) -> None:
-    if _heartbeat(kube, name) == last:
-        raise NotYet("it sends no heartbeat")
-
-
-def _member_alive(kube: Kube, name: str) -> None:
-    if not any(each.alive for each in Etcd(kube).members() if each.name == name):
-        raise NotYet("it does not answer")
 
 
 def _await_ready(kube: Kube, request: Request) -> None:

@@ -3,14 +3,17 @@
 import threading
 import time
 import uuid
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from kubeloft.errors import KubeloftError
+from kubeloft.ops.drain import uncordon
 from kubeloft.ops.kube import SYSTEM, Json, Kube
 from kubeloft.ops.waiting import say
 
 _LIFE_SECONDS = 20
+_POLL_SECONDS = 0.5
 _BEAT, _FAILURE = "kubeloft.io/beat", "kubeloft.io/failure"
 
 
@@ -39,7 +42,9 @@ def turn(kube: Kube, group: str, slots: int, node: str, longest: float) -> Itera
 
 
 def _acquire(kube: Kube, names: list[str], node: str, longest: float) -> str:
-    # Expiry is judged by how long a lease stays unchanged here, so no two clocks are compared.
+    # Expiry is judged by how often a lease is seen unchanged, so no two clocks are compared, and
+    # a time without the API, when no holder can beat, does not count.
+    sightings: Counter[str] = Counter()
     since: dict[str, float] = {}
     failures: dict[str, str | None] = {}
     while True:
@@ -54,8 +59,10 @@ def _acquire(kube: Kube, names: list[str], node: str, longest: float) -> str:
             if failures.setdefault(name, failure) != failure:
                 raise KubeloftError(f"{node} was left alone, since {failure.split()[0]} failed")
             holder, now = lease["spec"].get("holderIdentity"), time.monotonic()
-            still = now - since.setdefault(lease["metadata"]["resourceVersion"], now)
-            if not holder or still > _LIFE_SECONDS:
+            sightings[version := lease["metadata"]["resourceVersion"]] += 1
+            if not holder or sightings[version] * _POLL_SECONDS > _LIFE_SECONDS:
+                if holder and holder != node:  # Killed in its turn; this node's pods need it.
+                    uncordon(kube, holder)
                 if kube.replace("Lease", lease | {"spec": {"holderIdentity": node}}):
                     return name
                 continue
@@ -63,4 +70,4 @@ def _acquire(kube: Kube, names: list[str], node: str, longest: float) -> str:
                 say(f"waiting for {holder} to finish")
             if now - since.setdefault(holder, now) > longest:
                 raise KubeloftError(f"{node}: gave up after {longest:.0f} s waiting for {holder}")
-        time.sleep(0.5)
+        time.sleep(_POLL_SECONDS)

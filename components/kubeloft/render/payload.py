@@ -78,7 +78,7 @@ def payload(site: Site) -> Payload:
     node = [file for feature in (*FEATURES, _programs) for file in feature(site)]
     server = list(control.files(site)) if site.node.is_server else []
     node_digest, control_digest = _digest(site, node), _digest(site, server)
-    scripts = ["run", "lib/common", "lib/files", "lib/node", "lib/prepare"]
+    scripts = ["run", "lib/activate", "lib/common", "lib/files", "lib/node", "lib/prepare"]
     if site.node.is_server:
         scripts += ["lib/certificates", "lib/etcd", "lib/server"]
     restarts = [f"{file.path} {file.restarts}" for file in node if file.restarts]

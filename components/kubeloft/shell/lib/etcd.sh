@@ -30,7 +30,12 @@ stop_etcd() {
 # Join as a learner, which does not count toward quorum until it has caught up.
 join_etcd() {
   local url=https://$URL_HOST:2380 members own added
-  members=$(await 60 etcd_at "${PEERS:?}" member list) || fail "no etcd member answers at $PEERS"
+  local cause="no etcd member answers at ${PEERS-}"
+  if [[ -e $STATE/left ]]; then
+    PEERS=${PEERS:+$PEERS,}https://$URL_HOST:2379
+    cause="it has left etcd, as have its peers; restore the edit that replaced it, and let that finish"
+  fi
+  members=$(await 60 etcd_at "${PEERS:?}" member list) || fail "$cause"
   own=$(grep -F ", $url, " <<<"$members" || true)
   if [[ $own == *", $NODE, "*false && -d $STATE/etcd/member ]]; then
     phase etcd local # An earlier attempt got as far as voting.

@@ -16,6 +16,8 @@ prepare() {
   joined || activate_files
   pull_images
   if joined && [[ $ROLE != worker ]]; then renew_if_asked; fi
+  echo >>"$STATE/stagings"
+  say "staging $(wc -l <"$STATE/stagings")"
 }
 
 # shellcheck source=/dev/null

@@ -26,14 +26,16 @@ found() {
   touch "$STATE/joined"
 }
 
+# Also for a node that had begun to leave when its removal was reverted.
 join_server() {
-  joined && return
+  joined && [[ ! -e $STATE/left ]] && return
   install_server
   start_kubelet
   if runs_etcd; then join_etcd; fi
   start_control_plane
   commit control
   touch "$STATE/joined"
+  rm -f "$STATE/left"
 }
 
 install_server() {
@@ -52,20 +54,25 @@ start_kubelet() {
 
 stop_control_plane() {
   rm -f $K/manifests/kube-*.yaml
+  stop_api_server
+}
+
+stop_api_server() {
+  rm -f $K/manifests/kube-apiserver.yaml
   await 45 stopped kube-apiserver || true
 }
 
-# healthy COMPONENT INPUTS: is the pod made from those inputs running, and does it answer?
+# The running pod of a component, if it was made from the patch that is in place.
+pod_of() {
+  crictl pods --quiet --latest --state ready --label "component=$1" \
+    --label "kubeloft.io/inputs=$(sed -n 's/.*kubeloft.io\/inputs: //p' "$K/patches/$1+merge.yaml")"
+}
+
 healthy() {
   local pod
-  pod=$(crictl pods --quiet --latest --state ready --label "component=$1" --label "kubeloft.io/inputs=$2")
+  pod=$(pod_of "$1")
   [[ $pod ]] || return 1
-  [[ $(crictl ps --quiet --pod "$pod") ]] || {
-    # Twice dead after a change is a bad setting; no wait will mend it.
-    [[ ${IMPATIENT-} && $(crictl ps --all --latest --pod "$pod" -o json) =~ \"attempt\":\ [1-9] ]] &&
-      crashed=1
-    return 1
-  }
+  [[ $(crictl ps --quiet --pod "$pod") ]] || return 1
   case $1 in
     etcd) etcd_healthy ;;
     kube-apiserver) curl -fks --max-time 3 -o /dev/null "https://$URL_HOST:6443/readyz" ;;
@@ -74,15 +81,23 @@ healthy() {
   esac
 }
 
-settles() { healthy "$@" || [[ $crashed ]]; }
+changed() { ! same {"$STAGED","$STATE/active"}"/control$K/patches/$1+merge.yaml"; }
 
-# Wait for every pod to match the patches in place, and name the first that does not.
+# Twice dead after a change is a bad setting; no wait will mend it.
+crashed() {
+  local pod
+  [[ ${IMPATIENT-} ]] && changed "$1" && pod=$(pod_of "$1") && [[ $pod ]] &&
+    [[ $(crictl ps --all --latest --pod "$pod" -o json) =~ \"attempt\":\ +[1-9].*CONTAINER_EXITED ]]
+}
+
+settles() { healthy "$1" || { crashed "$1" && dead=yes; }; }
+
+# await_pods [COMPONENT...]: by default all. Leaves the first that fails in `unhealthy`.
 await_pods() {
-  local inputs crashed
-  for unhealthy in "${PODS[@]}"; do
-    crashed=
-    inputs=$(sed -n 's/.*kubeloft.io\/inputs: //p' "$K/patches/$unhealthy+merge.yaml")
-    await "$PATIENCE" settles "$unhealthy" "$inputs" && [[ ! $crashed ]] && continue
+  local dead=
+  (($#)) || set -- "${PODS[@]}"
+  for unhealthy; do
+    await "$PATIENCE" settles "$unhealthy" && [[ ! $dead ]] && continue
     show_logs "$unhealthy"
     return 1
   done
@@ -101,7 +116,7 @@ converge() {
 
 reconfigure() {
   check_version
-  if runs_etcd && ! same {"$STAGED/control",}"$K/patches/etcd+merge.yaml"; then spare_etcd; fi
+  if runs_etcd && { changed etcd || [[ -d $STATE/rollback ]]; }; then spare_etcd; fi
   if [[ ! -d $STATE/rollback ]]; then
     rm -rf "$STATE/rollback.new"
     mkdir -m 0700 "$STATE/rollback.new"
@@ -111,20 +126,38 @@ reconfigure() {
   place "$STAGED/control" "$STATE/active/control"
   unhealthy=kubeadm
   rm -f $K/pki/apiserver.{crt,key} # kubeadm keeps one that exists, whatever its names.
-  if issue_certificates && { ! runs_etcd || phase etcd local; } && start_control_plane &&
-    IMPATIENT=1 await_pods; then
-    commit control
-    echo "${REPAIR-}" >"$STATE/repair"
-    rm -rf "$STATE/rollback"
-    return
-  fi
-  local culprit=$unhealthy
+  { issue_certificates && IMPATIENT=1 restart_pods; } || roll_back "$unhealthy"
+  commit control
+  echo "${REPAIR-}" >"$STATE/repair"
+  rm -rf "$STATE/rollback"
+}
+
+# In order, since each would crash without the one before it, and so take the blame.
+restart_pods() {
+  if runs_etcd; then restart_etcd || return; fi
+  [[ $ROLE == control-plane ]] || return 0
+  unhealthy=kubeadm
+  phase control-plane apiserver && await_pods kube-apiserver || return
+  unhealthy=kubeadm
+  phase control-plane controller-manager && phase control-plane scheduler && await_pods
+}
+
+restart_etcd() {
+  # An API server would hold its clients' requests while its etcd is away.
+  if changed etcd; then stop_api_server; fi
+  phase etcd local && await_pods etcd || return
+  # It stays, whatever fails next: an older etcd may no longer read the data.
+  cp -a $K/manifests/etcd.yaml "$STATE/rollback/manifests"
+  cp -a {,"$STATE/active/control"}"$K/patches/etcd+merge.yaml"
+}
+
+roll_back() {
   place "$STATE/active/control" "$STAGED/control" >/dev/null
-  cp -a "$STATE"/rollback/manifests/* $K/manifests
   cp -a "$STATE"/rollback/apiserver.* $K/pki 2>/dev/null || true
+  cp -a "$STATE"/rollback/manifests/* $K/manifests
   await_pods || fail "$unhealthy is unhealthy, with its old settings too"
   rm -rf "$STATE/rollback"
-  fail "$culprit failed with the new settings, and this node was rolled back; correct the edit"
+  fail "$1 failed with the new settings, and this node was rolled back; correct the edit"
 }
 
 # The preview knows only the last run that finished; this node knows what it runs.
