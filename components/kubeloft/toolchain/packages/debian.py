@@ -58,9 +58,9 @@ def base() -> Entries:
     }
 
 
-def program(name: str, path: str) -> Entries:
-    """A layer over the base, with the program of the package `name` at `path`."""
-    tree = _tree((name,))
+def program(name: str, path: str, package: str | None = None) -> Entries:
+    """A layer over the base, with the program `name` at `path`. `package` defaults to `name`."""
+    tree = _tree((package or name,))
     file = _find(tree, name)
     return {path: file, **_libraries(tree, [file])}
 
