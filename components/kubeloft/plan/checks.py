@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from kubeloft.cni.options import over_udp
 from kubeloft.plan import ranges, underlay
 from kubeloft.spec.pools import MAX_NODES
 
@@ -111,7 +112,7 @@ def _fabric(plan: "Plan") -> Iterator[str]:
         )
     if plan.facts.tunnel:  # It carries whatever the pod network sends.
         return
-    way_out = "choose a mode that tunnels over UDP, such as VXLAN"
+    way_out = f"use {over_udp(plan.spec.cni.kind)}"
     cni = f"cni: {plan.spec.cni.kind}"
     for flow in plan.needs.flows:
         if flow.protocol not in (*fabric.protocols, "all"):
