@@ -4,10 +4,10 @@ import pulumi
 from pulumi import Output, ResourceOptions
 
 from kubeloft import platforms, step
-from kubeloft.bootstrap import access, notes, objects, skew
+from kubeloft.bootstrap import access, notes, objects, registry, skew
 from kubeloft.bootstrap.finish import finish
 from kubeloft.bootstrap.footing import Footing
-from kubeloft.bootstrap.node import NodeSteps
+from kubeloft.bootstrap.node import node_steps
 from kubeloft.bootstrap.servers import Servers
 from kubeloft.infra import Platform
 from kubeloft.plan import make
@@ -40,7 +40,7 @@ class Cluster(pulumi.ComponentResource):
         self.infrastructure = platform(name, plan, footing.opts)
         infra = skew.guarded(name, plan, self.infrastructure, footing)
         notes.cluster(name, plan, infra, footing.opts)
-        nodes = [NodeSteps(name, plan, node, infra, footing) for node in plan.nodes]
+        nodes = node_steps(name, plan, infra, footing)
         servers = Servers(name, plan, [n for n in nodes if n.node.is_server], infra, footing)
         for worker in (each for each in nodes if not each.node.is_server):
             worker.member(servers.founders, *servers.found)
@@ -59,6 +59,7 @@ class Cluster(pulumi.ComponentResource):
         ready = [each.ready(*usable) for each in nodes if each.node.is_server]
         # Servers first: workers need the API for their turns, and stop if a server has failed.
         ready += [each.ready(*usable, *ready) for each in nodes if not each.node.is_server]
+        ready += registry.serve(name, plan, infra, footing, nodes, inside, installed, ready)
         settled = finish(name, plan, infra, footing, ready)
 
         self.provider = access.provider(

@@ -52,6 +52,7 @@ class Attachment:
     id: Input[str]  # Changes whenever the disk is attached anew; never secret.
     path: Input[str]  # A stable link to a block device, or a folder.
     after: Sequence[pulumi.Resource] = ()
+    noise: bool = False  # What was never written may read as random bytes, not as zeros.
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,24 @@ def access(footing: Footing, infra: Infrastructure) -> dict[str, Any]:
     return {"url": first, "ca": footing.ca} | ({"spares": spares} if spares else {})
 
 
+def node_steps(name: str, plan: Plan, infra: Infrastructure, footing: Footing) -> list["NodeSteps"]:
+    """In the plan's order. With `egress`, the others download by way of the control plane."""
+    first = {n.id: NodeSteps(name, plan, n, infra, footing) for n in plan.control_plane}
+    way_out = [each.prepare for each in first.values() if plan.egress]
+    return [
+        first.get(n.id) or NodeSteps(name, plan, n, infra, footing, *way_out) for n in plan.nodes
+    ]
+
+
 class NodeSteps:
     def __init__(
-        self, name: str, plan: Plan, node: Node, infra: Infrastructure, footing: Footing
+        self,
+        name: str,
+        plan: Plan,
+        node: Node,
+        infra: Infrastructure,
+        footing: Footing,
+        *after: Resource,
     ) -> None:
         self.node, self.machine = node, infra.machines[node.id]
         self._plan, self._infra, self._footing = plan, infra, footing
@@ -42,7 +57,7 @@ class NodeSteps:
             self.machine.login,
             UNPACK,
             self._payload.apply(lambda made: made.archive),
-            step.after(self._opts, *infra.after, *self.machine.after),
+            step.after(self._opts, *infra.after, *self.machine.after, *after),
             triggers=[self._instance],
         )
         # The node counts its stagings. An edit that failed half-way and was reverted leaves the

@@ -19,6 +19,7 @@ _COMMANDS = {
     "check": ("check:check", "Send traffic through the cluster's network."),
     "ssh": ("login:ssh", "Open a shell on a node, or run a command there."),
     "doctor": ("doctor:doctor", "Name what this machine lacks."),
+    "registry": ("registry:app", "Push to the cluster's registry, and keep it tidy."),
     "bundle": ("bundle:app", "Gather and serve what an air-gapped cluster needs."),
 }
 

@@ -14,6 +14,7 @@ from kubeloft.plan import artifacts, checks, firewall, nodes, ranges, underlay
 from kubeloft.plan.firewall import Rule
 from kubeloft.plan.nodes import Node
 from kubeloft.spec import ClusterSpec
+from kubeloft.spec.egress import Egress
 from kubeloft.spec.underlay import OVERHEAD
 from kubeloft.versions import Artifacts, Version
 
@@ -101,6 +102,7 @@ class Plan:
             spec.platform,
             spec.platform.own_api(),
             spec.registry,
+            spec.egress,
             *spec.addons.chosen,
         )
         return tuple(part for part in chosen if part is not None)
@@ -124,6 +126,10 @@ class Plan:
     @cached_property
     def firewall(self) -> tuple[Rule, ...]:
         return firewall.rules(self.spec.network, self.facts, self.nodes, self.needs)
+
+    @cached_property
+    def egress(self) -> Egress | None:
+        return self.spec.egress if self.workers else None
 
     @cached_property
     def registry_node(self) -> Node | None:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from kubeloft.addons.registry import ADDRESS
 from kubeloft.cni.options import over_udp
 from kubeloft.plan import ranges, underlay
 from kubeloft.spec.pools import MAX_NODES
@@ -27,6 +28,8 @@ def problems(plan: "Plan") -> Iterator[str]:
     yield from spec.platform.spec_problems(plan.name, spec)
     for part in plan.parts:
         yield from part.problems(plan.facts)
+    if spec.registry and ADDRESS in spec.mirrors:
+        yield f"mirrors.{ADDRESS}: that name is the cluster's own `registry`; remove one of the two"
     if spec.registry and plan.nodes and plan.registry_node is None:
         yield (
             f"registry.node: {spec.registry.node!r} is not a node of this stack; "

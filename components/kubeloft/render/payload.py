@@ -17,11 +17,13 @@ from kubeloft.render import (
     bridge,
     containerd,
     control,
+    egress,
     endpoint,
     kubeadm,
     kubelet,
     masquerade,
     metadata,
+    registry,
     underlay,
 )
 from kubeloft.render.kubeconfig import api_url, kubeconfig
@@ -46,6 +48,8 @@ UNPACK = (
 )
 FEATURES: Sequence[Callable[[Site], Iterable[File]]] = (
     containerd.files,
+    registry.files,
+    egress.files,
     kubelet.files,
     control.timers,
     endpoint.files,

@@ -32,7 +32,8 @@ def peers_of(plan: Plan, node: Node) -> tuple[Node, ...]:
     """The nodes whose addresses this node's files hold. A change of one reconfigures it."""
     if node.role == "control-plane" and not node.runs_etcd:
         return plan.etcd_members
-    if node.role != "control-plane" and (api := plan.spec.platform.own_api()) and not api.shared:
+    api = plan.spec.platform.own_api()
+    if node.role != "control-plane" and (plan.egress or (api and not api.shared)):
         return plan.control_plane
     return ()
 

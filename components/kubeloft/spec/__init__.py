@@ -18,6 +18,7 @@ from kubeloft.spec.components import (
     KubeletSpec,
     KubeProxySpec,
 )
+from kubeloft.spec.egress import Egress
 from kubeloft.spec.lifecycle import CertificatesSpec, EtcdSpec, RolloutSpec
 from kubeloft.spec.network import NetworkSpec
 from kubeloft.spec.platforms import Platform
@@ -69,6 +70,9 @@ class ClusterSpec(Spec):
         default_factory=DownloadsSpec, description="Where binaries and charts come from."
     )
     proxy: ProxySpec = Field(default_factory=ProxySpec, description="The nodes' HTTP proxy.")
+    egress: Annotated[Egress | None, BeforeValidator(_fills_in)] = Field(
+        default=None, description="A way out through the control plane, for nodes that have none."
+    )
     api_server: ApiServerSpec = Field(default_factory=ApiServerSpec, description="The API server.")
     controller_manager: ComponentSpec = Field(
         default_factory=ComponentSpec, description="The controller manager."

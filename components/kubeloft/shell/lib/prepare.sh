@@ -11,6 +11,8 @@ prepare() {
     fail "it belongs to another cluster, whose CA is in $ca; reset it or choose another machine"
   machine=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
   [[ $machine == "$ARCH" ]] || fail "it is $machine, not $ARCH; set arch on its pool"
+  local egress=$STAGED/node/etc/kubeloft/egress/run.sh said
+  [[ ! -e $egress ]] || said=$(bash "$egress" open 2>&1) || fail "$said"
   install_packages
   download_all
   joined || activate_files
