@@ -43,7 +43,10 @@ _CONFINED = {
 _SMALL = {"cpu": "10m", "memory": "32Mi"}
 
 Folder = Annotated[
-    str, matching(r"(/(?!\.\.?(/|$))[^/\x00-\x1f]+)+/?", "expected a folder such as /srv/registry")
+    str,
+    matching(
+        r"(?!/dev/)(/(?!\.\.?(/|$))[^/\x00-\x1f]+)+/?", "expected a folder such as /srv/images"
+    ),
 ]
 
 

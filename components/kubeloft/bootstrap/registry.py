@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pulumi import Resource, ResourceOptions
+from pulumi import Resource, ResourceOptions, log
 
 from kubeloft import step
 from kubeloft.bootstrap import objects
@@ -27,6 +27,8 @@ def serve(
         return []
     holder = next(each for each in nodes if each.node == plan.registry_node)
     machine = holder.machine
+    if plan.disks and not infra.disks:
+        log.warn(f"registry: the platform made no disk, so the images are in {registry.folder}")
     disk = infra.disks.get("registry") or Attachment(registry.folder, registry.folder)
     request = {
         "name": machine.name,

@@ -123,7 +123,9 @@ def _reference(name: str) -> Reference:
 def _live(stack: str | None) -> Live:
     live = Live.find(stack)
     if not live.outputs.get("registry"):
-        raise KubeloftError("The stack has no registry. Add `kubeloft:registry: true`, and apply it.")
+        raise KubeloftError(
+            "The stack has no registry. Add `kubeloft:registry: true`, and apply it."
+        )
     return live
 
 

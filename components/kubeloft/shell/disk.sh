@@ -17,8 +17,8 @@ reads_blank() {
   local size step at piece=$((4 * MIB))
   size=$(blockdev --getsize64 "$1" 2>/dev/null || stat -Lc %s "$1")
   ((size >= piece)) || return 1
-  step=$(((size / piece + 255) / 256 * piece))
-  for at in $(seq 0 "$step" $((size - piece))) $((size - piece)); do
+  step=$(((size / piece + 255) / 256))
+  for at in $(seq 0 $((step * piece)) $((size - piece))) $((size - piece)); do
     cmp -s -n $piece -i "$at:0" "$1" /dev/zero || is_noise "$1" "$at" || return 1
   done
 }

@@ -1,0 +1,108 @@
+from dataclasses import replace
+
+import pytest
+
+from kubeloft.addons.registry import Registry
+from kubeloft.render import egress
+from kubeloft.render.site import peers_of
+from tests.support import parts, sites
+from tests.support.parts import IPV6, opened, plan, refusal
+
+SINGLE = {"control": {"role": "control-plane", "count": 1}}
+
+
+def egress_files(made, id):
+    site = sites.site(made, id)
+    peers = {each.id: sites.site(made, each.id).addresses for each in peers_of(made, site.node)}
+    return {each.path: each.text for each in egress.files(replace(site, peers=peers))}
+
+
+def test_without_disks_it_warns_and_names_the_folder():
+    made = plan(registry=True)
+    diskless = replace(made.facts, fabric=replace(made.fabric, persistent_disks=False))
+    registry = Registry(host_path="/srv/my images/")
+
+    assert (made.warnings(), registry.problems(diskless)) == ([], ())
+    assert "in /srv/my images on one node" in registry.warnings(diskless)[0]
+
+
+@pytest.mark.parametrize("path", ["images", "/", "/srv/../etc", "/a\nb", "/dev/sdb"])
+def test_a_host_path_is_a_plain_folder(path):
+    assert "expected a folder" in refusal(registry={"hostPath": path})
+
+
+def test_keys_that_could_only_mislead_are_refused():
+    assert "registry.hostPath: /a is of no use" in refusal(
+        registry={"hostPath": "/a"}, platform="local"
+    )
+    assert "cluster's own" in refusal(registry=True, mirrors={"localhost:5000": "cache.example"})
+
+
+@pytest.mark.parametrize("name", ["[2001:db8::1]:5000", "2001:db8::1"])
+def test_an_ipv6_literal_cannot_name_a_registry(name):
+    assert "use a host name" in refusal(mirrors={name: "cache.example"})
+
+
+@pytest.mark.parametrize("cni", ["flannel", "bridge", "kube-router"])
+def test_every_rendered_image_is_in_the_bundles_list(cni):
+    made = plan(cni=cni, registry=True, addons={"metricsServer": True})
+    found = [each for part in made.parts for each in parts.objects(made, part)]
+    found.append(made.spec.registry.server(made.facts, "node"))
+
+    assert {each["image"] for each in parts.containers(found)} <= set(made.artifacts.images)
+
+
+def test_every_node_preloads_the_proxy_and_none_holds_the_password():
+    made = plan(registry=True)
+    found = parts.objects(made, made.spec.registry)
+    (proxy,), (secret,) = parts.containers(found), parts.of_kind(found, "Secret")
+
+    for node in made.nodes:
+        assert proxy["image"] in made.artifacts_of(node).images
+        assert secret["stringData"]["password"] not in repr(sites.files(made, node.id))
+
+
+def test_a_new_login_changes_the_password_and_restarts_only_the_server():
+    def seen(login):
+        made = plan(registry={"login": login})
+        secret, *rest = parts.objects(made, made.spec.registry)
+        pod = made.spec.registry.server(made.facts, "node")["spec"]["template"]
+        mark = pod["metadata"]["annotations"]["kubeloft.io/keys"].compute(parts.pki())
+        return secret["stringData"]["password"], mark, (rest, sites.files(made, "apps-1"))
+
+    assert [old == new for old, new in zip(seen(1), seen(2), strict=True)] == [False, False, True]
+
+
+def test_egress_opens_its_ports_to_the_control_plane_alone():
+    made = plan(egress=True)
+
+    assert opened(made, "egress") == {("tcp", port, port) for port in (9, 80, 443, 5000, 9001)}
+    assert {r.targets for r in made.firewall if "egress" in r.reason} == {("control-plane",)}
+
+
+def test_egress_is_off_on_a_single_node():
+    made = plan(egress=True, pools=SINGLE)
+
+    assert (opened(made, "egress"), egress_files(made, "control-1")) == (set(), {})
+
+
+@pytest.mark.parametrize("id", ["control-1", "apps-1"])
+def test_more_workers_change_no_egress_file(id):
+    few, many = (plan(egress=True, pools=SINGLE | {"apps": {"count": n}}) for n in (1, 5))
+
+    assert egress_files(few, id) == egress_files(many, id) != {}
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"egress": {"ports": [0]}}, "egress.ports"),
+        ({"egress": {"ports": []}}, "egress.ports"),
+        ({"egress": {"addresses": "2001:db8::1"}}, "is not IPv4"),
+        ({"egress": True, "network": IPV6}, "only IPv4"),
+        ({"egress": True, "underlay": "openvpn"}, "on one link"),
+        ({"egress": True, "platform": {"kind": "aws", "region": "eu-west-1"}}, "platform's NAT"),
+    ],
+)
+def test_egress_that_cannot_work_is_refused(keys, cause):
+    assert cause in refusal(**keys)
