@@ -1,11 +1,14 @@
 """etcd, keys, and the pace at which changes roll over the nodes."""
 
+import re
+from datetime import UTC, datetime
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from kubeloft.model import Counter, Spec, Whole
+from kubeloft.model import Counter, Many, Spec, Whole, matching
 from kubeloft.spec.components import ComponentSpec
+from kubeloft.spec.snapshots import RestoreSpec, ServerUrl, SnapshotsSpec
 from kubeloft.spec.sources import Certificate
 
 
@@ -40,8 +43,24 @@ class KeyPair(Spec):
         return self
 
 
+def _authority(pair: KeyPair) -> KeyPair:
+    from cryptography import x509
+
+    cert = x509.load_pem_x509_certificate(pair.cert.encode())
+    traits = {type(each.value): each.value for each in cert.extensions}
+    limits, usage = traits.get(x509.BasicConstraints), traits.get(x509.KeyUsage)
+    if not (limits and limits.ca) or (usage and not usage.key_cert_sign):
+        raise ValueError("`cert` may not sign others; give one with CA:TRUE and keyCertSign")
+    start, end = cert.not_valid_before_utc, cert.not_valid_after_utc
+    if not start <= datetime.now(UTC) <= end:
+        raise ValueError(f"`cert` is valid only from {start:%F %R} to {end:%F %R} UTC")
+    return pair
+
+
 class CertificatesSpec(Spec):
-    ca: KeyPair | None = Field(default=None, description="Your own cluster CA. It cannot change.")
+    ca: Annotated[KeyPair, AfterValidator(_authority)] | None = Field(
+        default=None, description="Your own cluster CA. It cannot change."
+    )
     service_account_key: PrivateKey | None = Field(
         default=None, description="Your own key for service-account tokens. It cannot change."
     )
@@ -50,10 +69,55 @@ class CertificatesSpec(Spec):
     )
 
 
+def _endpoint(url: str) -> str:
+    if not url.startswith("https://"):
+        raise ValueError("etcd holds every Secret, so it must serve https")
+    return url if re.search(r":\d+$", url) else f"{url}:2379"
+
+
+class ExternalEtcd(KeyPair):
+    """`cert` and `key` are a client's, for the API servers."""
+
+    endpoints: Many[Annotated[ServerUrl, AfterValidator(_endpoint)]] = Field(
+        min_length=1, max_length=9, description="Its client URLs. The port defaults to 2379."
+    )
+    ca: Certificate = Field(description="The CA of its serving certificates, as PEM text.")
+    prefix: Annotated[
+        str,
+        matching(r"/?[-\w.]+(/[-\w.]+)*/?", "expected a path such as /registry"),
+        AfterValidator(lambda text: "/" + text.strip("/")),
+    ] = Field(default="/registry", description="Where this cluster's keys go. It cannot change.")
+
+
 class EtcdSpec(ComponentSpec):
     allow_even_members: bool = Field(
         default=False, description="Accept 2, 4 or 6 members: no safer than one fewer."
     )
+    snapshots: SnapshotsSpec = Field(
+        default_factory=SnapshotsSpec, description="When snapshots are taken, and where they go."
+    )
+    restore: RestoreSpec | None = Field(
+        default=None, description="Put the cluster back to a snapshot, once for each request."
+    )
+    external: ExternalEtcd | None = Field(
+        default=None, description="An etcd that exists already, and that you run and back up."
+    )
+
+    @property
+    def era(self) -> str:
+        """An input of the steps that write to the cluster, which a restore must repeat."""
+        return self.restore.id if self.restore else ""
+
+    @model_validator(mode="after")
+    def _external_stands_alone(self) -> Self:
+        ours = {
+            "extraArgs": self.extra_args,
+            "restore": self.restore,
+            "snapshots": self.snapshots.model_fields_set and self.snapshots.every_minutes,
+        }
+        if self.external and (keys := [f"`{key}`" for key, value in ours.items() if value]):
+            raise ValueError(f"kubeloft does not run an `external` etcd; remove {', '.join(keys)}")
+        return self
 
 
 class RolloutSpec(Spec):

@@ -1,6 +1,7 @@
 # The certificates of control-plane and etcd nodes.
 # shellcheck shell=bash
 : "${STATE:?}" "${STAGED:?}" "${ROLE:?}" "${PODS:?}"
+KUBELET_PEM=/var/lib/kubelet/pki/kubelet-client-current.pem
 
 # Make those that are missing.
 issue_certificates() {
@@ -13,16 +14,19 @@ issue_certificates() {
     return
   fi
   phase certs all || return
-  if [[ ! -e /etc/kubernetes/kubelet.conf || ! -e /var/lib/kubelet/pki/kubelet-client-current.pem ]]; then
+  if [[ ! -e /etc/kubernetes/kubelet.conf ]] || ! lasts 0 $KUBELET_PEM; then
     rm -f /etc/kubernetes/kubelet.conf
     phase kubeconfig all && free_kubelet_certificate || return
   fi
   share_admin_conf
 }
 
+# lasts DAYS FILE
+lasts() { openssl x509 -checkend $(($1 * 86400 + 60)) -noout -in "$2"; }
+
 # Move the certificate to the file that the kubelet rotates, sparing kubeadm's later restart.
 free_kubelet_certificate() {
-  local conf=/etc/kubernetes/kubelet.conf pem=/var/lib/kubelet/pki/kubelet-client-current.pem
+  local conf=/etc/kubernetes/kubelet.conf pem=$KUBELET_PEM
   mkdir -p "${pem%/*}"
   (umask 077 && awk '/client-.*-data:/ {print $2}' $conf | base64 -d >"${pem/current/first}")
   sed -Ei "s#(client-(certificate|key))-data: .*#\1: $pem#" $conf
@@ -43,7 +47,12 @@ renew_files() {
   for name in "${names[@]}"; do
     kubeadm certs renew "$name" --config /etc/kubernetes/kubeadm.yaml
   done
-  [[ $ROLE == etcd ]] || share_admin_conf
+  [[ $ROLE == control-plane ]] || return 0
+  share_admin_conf
+  # A kubelet cannot start with an expired certificate, and so could restart no static pod.
+  lasts 0 $KUBELET_PEM && return
+  issue_certificates
+  systemctl restart kubelet
 }
 
 renew_if_asked() {
@@ -54,9 +63,10 @@ renew_if_asked() {
 
 # The timer's verb. etcd needs no restart, so two nodes that renew together cost no quorum.
 renew() {
-  local name
+  local name oldest=apiserver-kubelet-client # Unlike the serving one, no reconfiguration renews it.
   joined || return 0
-  openssl x509 -checkend $((90 * 86400)) -noout -in /etc/kubernetes/pki/etcd/peer.crt && return
+  [[ $ROLE == control-plane ]] || oldest=etcd/peer
+  lasts 90 "/etc/kubernetes/pki/$oldest.crt" && return
   renew_files
   for name in "${PODS[@]}"; do
     [[ $name == etcd ]] || crictl ps --quiet --name "^$name\$" | xargs -r crictl stop --timeout 30

@@ -1,0 +1,1 @@
+"""etcd's snapshots: their format, where they are kept, and restoring one."""

@@ -1,0 +1,96 @@
+"""What servers need for their store: snapshots of their own etcd, or a way to an external one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from kubeloft import versions
+from kubeloft.model import host_port
+from kubeloft.pki import Pki
+from kubeloft.plan import Plan
+from kubeloft.render.site import Site
+from kubeloft.render.text import STAGED, File, Value, curl_config, script, unit
+
+_CLIENT = "/etc/kubernetes/apiserver/etcd"
+_FIRST_MINUTES = 15  # After the timer starts, so that frequent reboots cannot starve it.
+
+
+def owner(pki: Pki) -> str:
+    """Tells this cluster's data from that of any other, even one of the same name."""
+    return pki.derive("store owner").hex()[:12]
+
+
+def passphrase(pki: Pki) -> str:
+    return pki.derive("snapshot passphrase").hex()
+
+
+def timers(site: Site) -> Iterator[File]:
+    minutes = site.plan.spec.etcd.snapshots.every_minutes
+    if not (minutes and _takes_snapshots(site)):
+        return
+    run = f"ExecStart=/bin/bash {STAGED}/run.sh snapshot"
+    yield unit("kubeloft-snapshot.service", {"Service": ["Type=oneshot", run]}, start=False)
+    schedule = [
+        f"OnActiveSec={min(minutes, _FIRST_MINUTES)}min",
+        f"OnUnitActiveSec={minutes}min",
+        "AccuracySec=1s",
+    ]
+    wanted = ["WantedBy=timers.target"]
+    yield unit("kubeloft-snapshot.timer", {"Timer": schedule, "Install": wanted})
+
+
+def inputs(site: Site) -> Iterator[File]:
+    """Staged beside the scripts, so that a change of them restarts nothing."""
+    if site.node.is_server:
+        yield File("lib/store.sh", script("lib/store"))
+    if not _takes_snapshots(site):
+        return
+    yield File("lib/snapshots.sh", script("lib/snapshots"))
+    yield File("snapshot.key", passphrase(site.pki) + "\n", secret=True)
+    if s3 := site.plan.spec.etcd.snapshots.s3:
+        options = {
+            "aws-sigv4": f"aws:amz:{s3.region}:s3",
+            "user": f"{s3.access_key}:{s3.secret_key.get_secret_value()}",
+            **({"cacert": f"{STAGED}/s3-ca.crt"} if s3.ca else {}),
+        }
+        yield File("s3.curlrc", curl_config(options), secret=True)
+        if s3.ca:
+            yield File("s3-ca.crt", s3.ca)
+
+
+def values(site: Site) -> dict[str, Value]:
+    plan, etcd = site.plan, site.plan.spec.etcd
+    tools = versions.Download("etcd", versions.MINORS[plan.version.minor].etcd, site.node.arch)
+    found: dict[str, Value] = {"ETCD_TOOLS": f"/opt/kubeloft/{tools.id}", "OWNER": owner(site.pki)}
+    if etcd.external:
+        return found | {"ETCD_URLS": etcd.external.endpoints, "EXTERNAL": etcd.external.prefix}
+    members = () if site.node.runs_etcd else plan.etcd_members
+    hosts = [site.peers[each.id][0] for each in members]
+    s3 = etcd.snapshots.s3
+    return found | {
+        "ETCD_URLS": [f"https://{host_port(each, 2379)}" for each in hosts or site.addresses[:1]],
+        "KEEP": etcd.snapshots.keep,
+        "COURIER_IMAGE": versions.PROBE_IMAGE,
+        "S3_URL": s3.url if s3 else "",
+        "S3_FOLDER": f"{plan.name}-{owner(site.pki)}",
+    }
+
+
+def client_files(plan: Plan) -> Iterator[File]:
+    if external := plan.spec.etcd.external:
+        yield File(f"{_CLIENT}-ca.crt", external.ca)
+        yield File(f"{_CLIENT}-client.crt", external.cert)
+        yield File(f"{_CLIENT}-client.key", external.key.get_secret_value(), secret=True)
+
+
+def external(plan: Plan) -> dict[str, Any] | None:
+    """kubeadm's `etcd` section, if the cluster's etcd is not its own."""
+    if plan.spec.etcd.external is None:
+        return None
+    files = {"caFile": "ca.crt", "certFile": "client.crt", "keyFile": "client.key"}
+    paths = {key: f"{_CLIENT}-{name}" for key, name in files.items()}
+    return {"external": {"endpoints": sorted(plan.spec.etcd.external.endpoints), **paths}}
+
+
+def _takes_snapshots(site: Site) -> bool:
+    """The control plane does, even of an etcd pool: it has the keys that a restore needs."""
+    return site.node.role == "control-plane" and not site.plan.spec.etcd.external

@@ -1,0 +1,161 @@
+"""The node's snapshot script, run by real bash against a real etcd, and read back in Python."""
+
+import os
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from kubeloft.errors import KubeloftError
+from kubeloft.ops.snapshots import seal
+from kubeloft.pki import Pki
+from kubeloft.plan.reading import from_config
+from kubeloft.render import store
+from kubeloft.render.text import script, shell_values
+from kubeloft.versions import Version
+from tests.support import sites, stores
+from tests.support.clusters import pools
+
+pytestmark = pytest.mark.engine
+# What the rest of a node would supply: no API to ask, and no proxy.
+NODE = """
+set -Eeuo pipefail
+kube() { false; }
+with_proxy() { "$@"; }
+joined() { true; }
+active_version() { echo 1.34.3; }
+trap 'fail "$BASH_COMMAND"' ERR
+exec 3>&1 >&2
+"""
+
+
+@pytest.fixture(scope="module")
+def etcd(tmp_path_factory):
+    with stores.Etcd(tmp_path_factory.mktemp("etcd"), "127.0.0.1").running() as running:
+        running.ctl("put", "/registry/proof", "a value worth keeping")
+        yield running
+
+
+class Node:
+    def __init__(self, folder, etcd, **settings):
+        config = {"version": "1.34", "platform": "local", "pools": pools(1), "etcd": settings}
+        plan = from_config("demo", config)
+        # That etcd's CA plays the cluster's own.
+        self.pki = replace(etcd.pki, etcd_ca=etcd.pki.ca)
+        site, self.folder = replace(sites.site(plan, "control-1"), pki=self.pki), folder
+        files = {each.path: each.text for each in store.inputs(site)} | {
+            "pki/etcd/ca.crt": etcd.pki.ca.cert,
+            "pki/etcd/ca.key": etcd.pki.ca.key,
+            "pki/etcd/healthcheck-client.crt": etcd.client.cert,
+            "pki/etcd/healthcheck-client.key": etcd.client.key,
+            "apiserver/encryption.yaml": "the keys to the Secrets",
+            "kubeadm.yaml": "",
+        }
+        for path, text in files.items():
+            (folder / path).parent.mkdir(exist_ok=True, parents=True)
+            (folder / path).write_text(text)
+        self.values = store.values(site) | {
+            **dict.fromkeys(("STATE", "STAGED", "K"), str(folder)),
+            "NODE": site.name,
+            "ETCD_TOOLS": str(etcd.folder),
+            "ETCD_URLS": [etcd.url],
+        }
+
+    def run(self, verb, **values):
+        parts = (script("lib/common"), shell_values(self.values | values), script("lib/snapshots"))
+        return subprocess.run(
+            ["bash", "-c", "".join(parts) + NODE + verb],
+            env={"PATH": os.defpath},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+
+    def take(self, kind, day):
+        """`date` stands still, so that no test waits for the next second."""
+        clock = f'date() {{ [[ $1 == +%s ]] && echo {day * 86400} || command date "$@"; }}\n'
+        done = self.run(clock + "snapshot", KIND=kind)
+        assert not done.returncode, done.stderr
+        return self.folder / "snapshots" / seal.NAME.findall(done.stdout)[0]
+
+
+@pytest.fixture(scope="module")
+def taken(tmp_path_factory, etcd):
+    node = Node(tmp_path_factory.mktemp("node"), etcd)
+    return node, node.take("manual", 3)
+
+
+def test_it_opens_as_the_runbook_says_and_holds_all_that_a_restore_needs(taken, tmp_path):
+    node, file = taken
+    (tmp_path / "passphrase").write_text(store.passphrase(node.pki))
+    command = f"tail -n +2 {file} | openssl enc -d -aes-256-ctr -pbkdf2 -pass file:passphrase"
+    subprocess.run(f"{command} | tar -xz", shell=True, cwd=tmp_path, check=True)
+
+    assert b"a value worth keeping" in (tmp_path / "etcd.db").read_bytes()
+    assert (tmp_path / "pki/etcd/ca.key").read_text() == node.pki.etcd_ca.key
+    assert (tmp_path / "apiserver/encryption.yaml").exists()
+    sealed = seal.read(file)
+    sealed.require_from(store.owner(node.pki), node.pki.etcd_ca.cert)
+    assert (str(sealed.version), f"{sealed.taken:%F}") == ("1.34.3", "1970-01-04")
+
+
+@pytest.mark.parametrize(
+    ("harm", "cause"),
+    [
+        (lambda data: data[:-1], "cut short"),
+        (lambda data: data[:100], "first line"),
+        (lambda data: b"", "not a kubeloft snapshot"),
+        (lambda data: data + b"\n", "damaged"),
+        (lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:], "damaged"),
+        (lambda data: data.replace(b" 1.34.3 ", b" 1.33.3 ", 1), "altered"),
+    ],
+)
+def test_a_harmed_file_is_refused(taken, tmp_path, harm, cause):
+    node, file = taken
+    (tmp_path / "copy").write_bytes(harm(file.read_bytes()))
+
+    with pytest.raises(KubeloftError, match=cause):
+        seal.read(tmp_path / "copy").require_from(store.owner(node.pki), node.pki.etcd_ca.cert)
+
+
+def test_only_its_own_cluster_at_its_minor_or_the_next_takes_it(taken):
+    sealed, other = seal.read(taken[1]), Pki.generate()
+
+    with pytest.raises(KubeloftError, match="another cluster"):
+        sealed.require_from(store.owner(other), other.etcd_ca.cert)
+    sealed.require_fit(Version(1, 34, 0))
+    sealed.require_fit(Version(1, 35, 4))
+    for minor in (33, 36):
+        with pytest.raises(KubeloftError, match=r"only 1\.34 and 1\.35"):
+            sealed.require_fit(Version(1, minor, 0))
+
+
+def test_the_node_and_the_bucket_keep_the_newest_of_each_kind(tmp_path, etcd):
+    port = stores.free_port()
+    s3 = {"endpoint": f"http://127.0.0.1:{port}", "bucket": "backups"}
+    s3 |= {"accessKey": stores.ACCESS_KEY, "secretKey": stores.SECRET_KEY}
+    node = Node(tmp_path, etcd, snapshots={"keep": 2, "s3": s3})
+    with stores.bucket("127.0.0.1", port) as keys:
+        kinds = ("upgrade", "scheduled", "scheduled", "scheduled")
+        files = [node.take(kind, day) for day, kind in enumerate(kinds, 1)]
+        kept = [files[0].name, files[2].name, files[3].name]
+
+        assert sorted(each.name for each in (tmp_path / "snapshots").iterdir()) == kept
+        assert keys() == [f"demo-{store.owner(node.pki)}/{name}" for name in kept]
+        assert node.run("list_bucket").stdout.split() == kept
+        node.run("from_bucket", NAME=kept[0])
+        assert (tmp_path / "from-bucket").read_bytes() == files[0].read_bytes()
+
+        wrong = Node(tmp_path, etcd, snapshots={"s3": s3 | {"secretKey": "wrong"}})
+        assert wrong.run("snapshot").returncode == 1
+        assert "could not be copied off" in (tmp_path / "failure").read_text()
+        assert len(keys()) == 3
+
+
+def test_a_snapshot_that_fails_replaces_no_older_one(tmp_path, etcd):
+    node = Node(tmp_path, etcd, snapshots={"keep": 1})
+    older = node.take("manual", 1)
+    (tmp_path / "pki/etcd/ca.key").unlink()
+
+    assert node.run("snapshot", KIND="manual").returncode == 1
+    assert list((tmp_path / "snapshots").iterdir()) == [older]
