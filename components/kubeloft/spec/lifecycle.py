@@ -93,6 +93,10 @@ class EtcdSpec(ComponentSpec):
     allow_even_members: bool = Field(
         default=False, description="Accept 2, 4 or 6 members: no safer than one fewer."
     )
+    on_control_plane: bool = Field(
+        default=False,
+        description="Control-plane nodes are members beside an `etcd` pool, which adds to them.",
+    )
     snapshots: SnapshotsSpec = Field(
         default_factory=SnapshotsSpec, description="When snapshots are taken, and where they go."
     )
@@ -112,6 +116,7 @@ class EtcdSpec(ComponentSpec):
     def _external_stands_alone(self) -> Self:
         ours = {
             "extraArgs": self.extra_args,
+            "onControlPlane": self.on_control_plane,
             "restore": self.restore,
             "snapshots": self.snapshots.model_fields_set and self.snapshots.every_minutes,
         }
