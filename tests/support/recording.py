@@ -118,11 +118,14 @@ def stack(platform, **keys):
     } | keys
 
 
-def record(config, *, calls=None, outputs=None, name="demo", platform=None):
-    """`config` is a stack's config without the `kubeloft:` prefixes."""
+def record(config, *, calls=None, outputs=None, name="demo", platform=None, prints=None):
+    """`config` is a stack's config without the `kubeloft:` prefixes.
+
+    `prints(inputs)` returns what a local or remote Command would print.
+    """
     graph = Graph(planning.make(name, ClusterSpec.model_validate(config)))
     build = platform or platforms.load(graph.plan.spec.platform.kind)
-    monitor = _Monitor(_Answers(graph, calls, outputs))
+    monitor = _Monitor(_Answers(graph, calls, outputs, prints))
 
     async def program():
         # Pulumi keeps its settings in context variables, which its worker threads must see too.
@@ -168,8 +171,8 @@ class _Log(logging.Logger):
 
 
 class _Answers(mocks.Mocks):
-    def __init__(self, graph, calls, outputs):
-        self._graph, self._calls, self._outputs = graph, calls, outputs
+    def __init__(self, graph, calls, outputs, prints):
+        self._graph, self._calls, self._outputs, self._prints = graph, calls, outputs, prints
 
     def call(self, args):
         assert self._calls, f"the platform looked up {args.token}, and `calls` was not given"
@@ -182,6 +185,8 @@ class _Answers(mocks.Mocks):
         added = {"stdout": "", "stderr": ""} if args.typ == COMMAND else {}
         if args.typ == COMMAND and inputs.get("create", "").endswith(" seed"):
             added["stdout"] = rpc.wrap_rpc_secret(SEED)
+        elif args.typ.startswith("command:") and self._prints:
+            added["stdout"] = self._prints(inputs)
         elif args.custom is not False and self._outputs:
             added |= self._answer(args, inputs)
         digest = hashlib.sha256(f"{args.typ} {args.name}".encode()).hexdigest()[:8]
