@@ -16,6 +16,8 @@ def contract(plan: Plan) -> dict[str, Any]:
     """What was last attempted. It is stored before anything else is touched."""
     spec, facts, own = plan.spec, plan.facts, plan.spec.certificates
     key = own.service_account_key
+    stacked = any(node.runs_etcd for node in plan.control_plane)  # A witness may come and go.
+    api = spec.platform.own_api()
     fixed = {
         "name": plan.name,
         "platform.kind": facts.platform,
@@ -29,7 +31,7 @@ def contract(plan: Plan) -> dict[str, Any]:
         if spec.underlay
         else "none",
         **{key: value for part in plan.parts for key, value in part.commitments(facts).items()},
-        "pools (etcd's layout)": _listed({node.role for node in plan.etcd_members}) or "external",
+        "pools (etcd's layout)": "control-plane" if stacked else "etcd",
         "certificates.ca": _fingerprint(own.ca and own.ca.cert),
         "certificates.serviceAccountKey": _fingerprint(key and key.get_secret_value()),
     }
@@ -43,6 +45,7 @@ def contract(plan: Plan) -> dict[str, Any]:
         "servers": {n.id: [n.name, *n.generation] for n in plan.nodes if n.is_server},
         "members": [node.id for node in plan.etcd_members],
         "hubs": [node.name for node in plan.control_plane if spec.underlay],
+        "direct": [node.name for node in plan.control_plane if api and not api.shared],
         "reusesMachines": plan.fabric.reuses_machines,
         "registry": spec.registry
         and holder
@@ -111,6 +114,11 @@ def _servers(old: Record, new: Record) -> Iterator[str]:
         yield (
             "pools: this edit replaces every control-plane node, so the new ones would find no hub "
             "of `underlay`; keep one for a later run (add two first, if there is only one)"
+        )
+    if new.get("direct") and not set(new["direct"]) & set(old.get("direct") or new["direct"]):
+        yield (
+            "pools: this edit replaces every control-plane node, and with no `platform.apiAddress` "
+            "nothing else leads to the API; keep one for a later run (add two first, if need be)"
         )
     if new["reusesMachines"] and len(old["members"]) == 1:
         (sole,) = old["members"]
