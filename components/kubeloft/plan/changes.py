@@ -17,6 +17,7 @@ def contract(plan: Plan) -> dict[str, Any]:
     spec, facts, own = plan.spec, plan.facts, plan.spec.certificates
     key = own.service_account_key
     stacked = any(node.runs_etcd for node in plan.control_plane)  # A witness may come and go.
+    apart = "etcd" if plan.etcd_members else "external"
     api = spec.platform.own_api()
     fixed = {
         "name": plan.name,
@@ -31,7 +32,7 @@ def contract(plan: Plan) -> dict[str, Any]:
         if spec.underlay
         else "none",
         **{key: value for part in plan.parts for key, value in part.commitments(facts).items()},
-        "pools (etcd's layout)": "control-plane" if stacked else "etcd",
+        "pools (etcd's layout)": "control-plane" if stacked else apart,
         "certificates.ca": _fingerprint(own.ca and own.ca.cert),
         "certificates.serviceAccountKey": _fingerprint(key and key.get_secret_value()),
     }
