@@ -3,6 +3,7 @@
 set -Eeuo pipefail
 umask 022
 export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin LC_ALL=C
+export CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS=1
 # kubeadm would copy a login profile's proxy into the static pods.
 unset {http,https,all,no}_proxy {HTTP,HTTPS,ALL,NO}_PROXY KUBECONFIG
 HERE=$(dirname "$0")
@@ -11,7 +12,7 @@ VERB=$1
 inputs=$(cat)
 exec </dev/null
 # shellcheck source=/dev/null
-for part in "$HERE"/values.sh "$HERE"/lib/*.sh; do source "$part"; done
+for part in "$HERE"/values.sh "$HERE"/lib/common.sh "$HERE"/lib/*.sh; do source "$part"; done
 eval "$inputs"
 : "${NODE:?}" "${STATE:?}"
 

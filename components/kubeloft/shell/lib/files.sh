@@ -37,14 +37,14 @@ switch() {
   changed=$(place "$1" "$2")
   [[ $changed ]] || return 0
   # Each line of `restarts` is a path and a unit.
-  mapfile -t units < <(cat "$1/restarts" "$2/restarts" 2>/dev/null |
+  mapfile -t units < <({ cat "$1/restarts" "$2/restarts" 2>/dev/null || true; } |
     awk 'NR == FNR {changed[$0]; next} $1 in changed && !seen[$2]++ {print $2}' <(echo "$changed") - |
     while read -r unit; do [[ ! -e /etc/systemd/system/$unit ]] || echo "$unit"; done)
   systemctl daemon-reload
   ((${#units[@]})) || return 0
-  systemctl enable --no-reload "${units[@]}"
+  systemctl enable --quiet --no-reload "${units[@]}"
   systemctl reset-failed "${units[@]}" 2>/dev/null || true
-  systemctl restart "${units[@]}" && return
+  systemctl restart --quiet "${units[@]}" && return
   for unit in "${units[@]}"; do systemctl -q is-active "$unit" || journal "$unit"; done
   return 1
 }

@@ -3,7 +3,7 @@
 : "${STATE:?}" "${STAGED:?}" "${DOWNLOADS:?}" "${IMAGES:?}" "${PROGRAMS:?}" "${ARCH:?}" "${ROLE:?}"
 
 prepare() {
-  if command -v cloud-init; then
+  if command -v cloud-init >/dev/null; then
     timeout 900 cloud-init status --wait || (($? != 124)) || fail "cloud-init still ran after 900 s"
   fi
   local ca=/etc/kubernetes/pki/ca.crt machine
@@ -28,7 +28,7 @@ with_proxy() (set -a && source "$STAGED/proxy.sh" && "$@")
 install_packages() {
   local each missing=()
   for each in "${PROGRAMS[@]}"; do # program:package
-    command -v "${each%:*}" || missing+=("${each#*:}")
+    command -v "${each%:*}" >/dev/null || missing+=("${each#*:}")
   done
   ((${#missing[@]})) || return 0
   say "installing ${missing[*]}"
