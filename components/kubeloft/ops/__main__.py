@@ -23,6 +23,7 @@ _VERBS = {
     "lab-rekey": "local:rekey",
     "hosts-check": "hosts.check:check",
     "host-claim": "hosts.claim:claim",
+    "host-update": "hosts.claim:update",
     "host-release": "hosts.claim:release",
     "mirrors": "mirrors:check",
     "founders": "founders:choose",

@@ -46,7 +46,7 @@ class Rule:
 def rules(
     network: NetworkSpec, facts: Facts, nodes: Sequence[Node], needs: Needs
 ) -> tuple[Rule, ...]:
-    holders = tuple({node.role for node in nodes if node.runs_etcd})
+    holders = tuple(dict.fromkeys(node.role for node in nodes if node.runs_etcd))
     flows = (*_kubernetes(holders), *needs.flows)
     if facts.tunnel:
         flows = tuple(each for each in flows if each.beneath or each.ranges)

@@ -9,10 +9,11 @@ from kubeloft.spec.platforms.aws import Aws
 from kubeloft.spec.platforms.azure import Azure
 from kubeloft.spec.platforms.custom import Custom
 from kubeloft.spec.platforms.gcp import Gcp
+from kubeloft.spec.platforms.hosts import Hosts
 from kubeloft.spec.platforms.local import Local
 
 Platform = Annotated[
-    Local | Aws | Azure | Gcp | Custom,
+    Local | Hosts | Aws | Azure | Gcp | Custom,
     Field(discriminator="kind"),
     BeforeValidator(kind),
 ]
