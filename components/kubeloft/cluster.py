@@ -8,6 +8,7 @@ from kubeloft.bootstrap import access, notes, objects, registry, skew
 from kubeloft.bootstrap.finish import finish
 from kubeloft.bootstrap.footing import Footing
 from kubeloft.bootstrap.node import node_steps
+from kubeloft.bootstrap.restore import restore
 from kubeloft.bootstrap.servers import Servers
 from kubeloft.infra import Platform
 from kubeloft.plan import make
@@ -41,7 +42,9 @@ class Cluster(pulumi.ComponentResource):
         infra = skew.guarded(name, plan, self.infrastructure, footing)
         notes.cluster(name, plan, infra, footing.opts)
         nodes = node_steps(name, plan, infra, footing)
-        servers = Servers(name, plan, [n for n in nodes if n.node.is_server], infra, footing)
+        restored = restore(name, plan, nodes, infra, footing)
+        serving_nodes = [each for each in nodes if each.node.is_server]
+        servers = Servers(name, plan, serving_nodes, infra, footing, restored)
         for worker in (each for each in nodes if not each.node.is_server):
             worker.member(servers.founders, *servers.found)
             worker.join(servers.serving, servers.answering)

@@ -18,7 +18,7 @@ def finish(
     spec, opts, cluster = plan.spec, step.after(footing.opts, *ready), access(footing, infra)
     last = list(ready)
     if (key := spec.api_server.encryption_key) > 1:
-        request = {"cluster": cluster, "key": key}
+        request = {"cluster": cluster, "key": key, "era": spec.etcd.era}
         last.append(step.here(f"{name}-encrypt", request, opts, create="encrypt"))
     if spec.cni.kind != "none":
         waiting = {"cluster": cluster, "seconds": spec.rollout.ready_seconds}

@@ -140,6 +140,7 @@ class NodeSteps:
             },
             "staging": self.staging,
             "reboot": node.reboot,
+            "era": spec.etcd.era,
             "labels": node.labels,
             "taints": [taint.model_dump(exclude_defaults=True) for taint in node.taints],
             "network": spec.cni.kind != "none",

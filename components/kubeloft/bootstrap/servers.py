@@ -20,6 +20,7 @@ class Servers:
         servers: Sequence[NodeSteps],
         infra: Infrastructure,
         footing: Footing,
+        restored: Sequence[Resource],
     ) -> None:
         opts = footing.opts
         probed = [
@@ -39,7 +40,7 @@ class Servers:
         self.founders = Output.json_loads(chosen.stdout)
         # No founder starts before all can: a minority would only wait for the rest, and crash.
         prepared = [each.prepare for each in servers]
-        self.found = [each.found(self.founders, *prepared) for each in servers]
+        self.found = [each.found(self.founders, *prepared, *restored) for each in servers]
         converged: list[Resource] = []
         for each in servers:
             # On all earlier ones, since only direct edges order deletes.
@@ -51,7 +52,9 @@ class Servers:
             f"{name}-publish",
             first.machine.login,
             run_command("publish"),
-            Output.all(DIGEST=first.control_digest, STAGING=first.staging).apply(shell_values),
+            Output.all(
+                DIGEST=first.control_digest, STAGING=first.staging, ERA=plan.spec.etcd.era
+            ).apply(shell_values),
             step.after(opts, *converged),
             triggers=None,
         )

@@ -18,6 +18,7 @@ _COMMANDS = {
     "recover": ("recover:recover", "Clear the lock and pending operations of a killed run."),
     "check": ("check:check", "Send traffic through the cluster's network."),
     "ssh": ("login:ssh", "Open a shell on a node, or run a command there."),
+    "etcd": ("etcd:app", "Take and list etcd's snapshots."),
     "doctor": ("doctor:doctor", "Name what this machine lacks."),
     "registry": ("registry:app", "Push to the cluster's registry, and keep it tidy."),
     "bundle": ("bundle:app", "Gather and serve what an air-gapped cluster needs."),

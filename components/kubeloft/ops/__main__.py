@@ -37,6 +37,7 @@ _VERBS = {
     "mount-registry": "registry:mount",
     "release-registry": "registry:release",
     "registry": "registry:serving",
+    "restore": "snapshots.restore:restore",
     "sweep-aws": "sweep.aws:sweep",
     "sweep-gcp": "sweep.gcp:sweep",
     "sweep-azure": "sweep.azure:sweep",

@@ -28,8 +28,9 @@ def of_node(spec: ClusterSpec, needs: Needs, node: Node) -> Artifacts:
     if node.role == "control-plane":
         programs["kubectl"] = spec.version
         components += CONTROL_PLANE
-    if node.runs_etcd:
+    if node.is_server:
         programs["etcd"] = versions.MINORS[version.minor].etcd
+    if node.runs_etcd:
         components.append("etcd")
     return Artifacts(
         downloads=tuple(Download(name, each, node.arch) for name, each in programs.items()),

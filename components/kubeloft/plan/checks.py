@@ -78,6 +78,10 @@ def _names(plan: "Plan") -> Iterator[str]:
 def _servers(plan: "Plan") -> Iterator[str]:
     if not plan.control_plane:
         yield "pools: no control-plane node; add `control: {role: control-plane, count: 1}`"
+    for pool in sorted(
+        {n.pool for n in plan.nodes if n.role == "etcd" and plan.spec.etcd.external}
+    ):
+        yield f"pools.{pool}.role: etcd would stand idle beside `etcd.external`; remove one of them"
     members = plan.etcd_members
     keys = " and ".join(sorted({f"pools.{node.pool}" for node in members}))
     if len(members) > _MAX_MEMBERS:

@@ -83,6 +83,7 @@ def _node(
     suffix = "" if fabric.reuses_machines else _suffix(chosen, zone, generation)
     labels, taints = _role_marks(spec, pool.role, roles)
     by_effect = {(t.key, t.effect): t for t in (*taints, *pool.taints, *own.taints)}
+    stacked = not spec.etcd.external and ("etcd" not in roles or spec.etcd.on_control_plane)
     return Node(
         pool=pool_name,
         key=key,
@@ -95,7 +96,7 @@ def _node(
         tags=pool.tags | own.tags,
         labels=labels | {"kubeloft.io/pool": pool_name} | pool.labels | own.labels,
         taints=tuple(by_effect[each] for each in sorted(by_effect)),
-        runs_etcd=pool.role == ("etcd" if "etcd" in roles else "control-plane"),
+        runs_etcd=pool.role == "etcd" or (pool.role == "control-plane" and stacked),
         repair=pool.repair + own.repair,
         reboot=pool.reboot + own.reboot,
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from kubeloft import versions
 from kubeloft.plan import Node
 from kubeloft.plan.artifacts import CONTROL_PLANE
-from kubeloft.render import kubeadm
+from kubeloft.render import kubeadm, store
 from kubeloft.render.site import Site
 from kubeloft.render.text import File, documents, unit
 
@@ -111,6 +111,7 @@ def _api_files(site: Site) -> Iterator[File]:
     }
     yield File(f"{kubeadm.API_FILES}/encryption.yaml", documents(encryption), secret=True)
     yield File(f"{kubeadm.API_FILES}/audit.yaml", documents(_AUDIT))
+    yield from store.client_files(site.plan)
     if spec.oidc and spec.oidc.ca:
         yield File(f"{kubeadm.API_FILES}/oidc-ca.crt", spec.oidc.ca)
 

@@ -7,7 +7,7 @@ from kubeloft import versions
 from kubeloft.model import host_port
 from kubeloft.needs import API_PORT
 from kubeloft.plan import Plan, ranges
-from kubeloft.render import kubelet
+from kubeloft.render import kubelet, store
 from kubeloft.render.site import Site
 from kubeloft.render.text import documents
 
@@ -73,7 +73,7 @@ def cluster(site: Site) -> dict[str, Any]:
         "apiServer": _api_server(site, gates),
         "controllerManager": _arguments(gates | masks | spec.controller_manager.extra_args),
         "scheduler": _arguments(gates | spec.scheduler.extra_args),
-        "etcd": {"local": etcd | _arguments(spec.etcd.extra_args)},
+        "etcd": store.external(plan) or {"local": etcd | _arguments(spec.etcd.extra_args)},
         "dns": {"imageTag": f"v{minor.coredns}"},
         "proxy": {"disabled": plan.needs.replaces_kube_proxy},
     }
@@ -110,7 +110,9 @@ def _api_server(site: Site, gates: Mapping[str, str]) -> dict[str, Any]:
         "shutdown-send-retry-after": "true",
         **gates,
     }
-    if not site.node.runs_etcd:
+    if prefixed := site.plan.spec.etcd.external:
+        flags["etcd-prefix"] = prefixed.prefix
+    elif not site.node.runs_etcd:
         members = (site.peers[node.id][0] for node in site.plan.etcd_members)
         flags["etcd-servers"] = ",".join(f"https://{host_port(each, 2379)}" for each in members)
     if spec.runtime_config:

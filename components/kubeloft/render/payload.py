@@ -24,6 +24,7 @@ from kubeloft.render import (
     masquerade,
     metadata,
     registry,
+    store,
     underlay,
 )
 from kubeloft.render.kubeconfig import api_url, kubeconfig
@@ -52,6 +53,7 @@ FEATURES: Sequence[Callable[[Site], Iterable[File]]] = (
     egress.files,
     kubelet.files,
     control.timers,
+    store.timers,
     endpoint.files,
     metadata.files,
     masquerade.files,
@@ -89,6 +91,7 @@ def payload(site: Site) -> Payload:
     members = [
         *(File(f"{name}.sh", script(name)) for name in scripts),
         *_inputs(site, node_digest),
+        *store.inputs(site),
         *(replace(file, path=f"node{file.path}") for file in node),
         *(replace(file, path=f"control{file.path}") for file in server),
         File("node/restarts", lines(restarts)),
@@ -102,6 +105,8 @@ def _digest(site: Site, files: Sequence[File]) -> str:
 
 def _programs(site: Site) -> Iterator[File]:
     for each in site.plan.artifacts_of(site.node).downloads:
+        if each.name == "etcd" and not site.node.runs_etcd:
+            continue  # The host may have an etcd of its own.
         for program in _PROGRAMS.get(each.name, (each.name,)):
             target, restarts = f"{_folder(each)}/{program}", _RESTARTS.get(each.name)
             yield File(f"/usr/local/bin/{program}", target, link=True, restarts=restarts)
@@ -142,7 +147,7 @@ def _values(site: Site, digest: str) -> dict[str, Value]:
         "IMAGES": artifacts.images,
     }
     if node.is_server:
-        values |= {
+        values |= store.values(site) | {
             "ADMIN_GROUP": plan.spec.control_plane.admin_group or "",
             "KUBEADM": _folder(Download("kubeadm", plan.spec.version, node.arch)) + "/kubeadm",
             "PODS": control.pods(node),

@@ -18,6 +18,7 @@ prepare() {
   joined || activate_files
   pull_images
   if joined && [[ $ROLE != worker ]]; then renew_if_asked; fi
+  if [[ $ROLE != worker ]]; then prepare_store; fi
   echo >>"$STATE/stagings"
   say "staging $(wc -l <"$STATE/stagings")"
 }
