@@ -12,6 +12,7 @@ as on the wire. Values are plain: secrets are unwrapped, and whole numbers are i
 import asyncio
 import contextvars
 import dataclasses
+import gc
 import hashlib
 import logging
 from collections.abc import Mapping
@@ -136,12 +137,20 @@ def record(config, *, calls=None, outputs=None, name="demo", platform=None, prin
         try:
             made = build(name, graph.plan, pulumi.ResourceOptions(parent=parent))
         finally:
+            # Pulumi's own wait for outputs takes time quadratic in their number.
+            await wait_for_rpcs(await_all_outstanding_tasks=False)
+            if pending := list(settings.SETTINGS.outputs):
+                await asyncio.wait(pending)
             await wait_for_rpcs()
         graph.root = await parent.urn.future()
         graph.infrastructure = await _resolved(made, "", graph, monitor.recorded)
 
-    with ThreadPoolExecutor(1) as thread:  # The caller's event loop stays as it was.
-        thread.submit(contextvars.Context().run, asyncio.run, program()).result()
+    gc.disable()  # Each collection would walk the clouds' SDKs.
+    try:
+        with ThreadPoolExecutor(1) as thread:  # The caller's event loop stays as it was.
+            thread.submit(contextvars.Context().run, asyncio.run, program()).result()
+    finally:
+        gc.enable()
     found = [each for each in monitor.recorded.values() if each.type != _PARENT]
     graph.resources = sorted(found, key=lambda each: (each.type, each.name))
     return graph
