@@ -23,11 +23,7 @@ def member(node: Node) -> dict[str, Input[str]]:
 
 def ready(plan: Plan, node: Node, payload: Output[Payload]) -> dict[str, Input[str]]:
     """The digests stand apart, as they are unknown while any address in the node's files is."""
-    digests = payload.apply(
-        lambda made: _text(
-            {**made.restarts, "settings": made.node_digest, "control": made.control_digest}
-        )
-    )
+    digests = payload.apply(lambda made: _text({**made.restarts, "settings": made.node_digest}))
     return {
         outline.WANTED: _text(outline.wanted(plan, node)),
         outline.DIGESTS: Output.unsecret(digests),  # They are keyed, and so tell nothing.

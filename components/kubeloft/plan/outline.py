@@ -6,6 +6,7 @@ These records are not encrypted: they hold no secret, and no setting that could 
 from typing import Any
 
 from kubeloft.plan import Node, Plan, Rule
+from kubeloft.versions import MINORS
 
 # The variables, in the environment of a node's steps, that hold its records as JSON.
 IDENTITY, WANTED, DIGESTS = "KUBELOFT_NODE", "KUBELOFT_WANTED", "KUBELOFT_DIGESTS"
@@ -39,10 +40,11 @@ def identity(node: Node) -> dict[str, Any]:
 
 
 def wanted(plan: Plan, node: Node) -> dict[str, Any]:
+    versions = {"Kubernetes": plan.spec.version, "containerd": plan.spec.containerd.version}
     return {
-        "versions": {"Kubernetes": plan.spec.version, "containerd": plan.spec.containerd.version},
+        "versions": versions
+        | ({"etcd": MINORS[plan.version.minor].etcd} if node.runs_etcd else {}),
         "reboot": node.reboot,
-        "repair": node.repair,
         "labels": node.labels,
         "taints": [f"{t.key}{t.value and '='}{t.value}:{t.effect}" for t in node.taints],
     }

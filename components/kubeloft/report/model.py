@@ -1,0 +1,152 @@
+"""The report. Its fields, in camelCase, are the JSON format."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic.alias_generators import to_camel
+
+Kind = Literal[
+    "add",
+    "remove",
+    "replace",
+    "drain",
+    "reboot",
+    "restart",
+    "upgrade",
+    "firewall",
+    "outage",
+    "data-loss",
+    "any",
+]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True
+    )
+
+
+class Node(Record):
+    """One machine. A replaced node is two: one that joins, and one that leaves."""
+
+    id: str
+    slug: str
+    name: str
+    pool: str
+    role: str
+    zone: str | None
+    etcd: bool
+    fate: Literal["stays", "joins", "leaves", "rejoins"]
+    replaced: bool = False
+    drained: bool = False
+    rebooted: bool = False
+    pods: list[str] = []  # Static pods that restart.
+    units: list[str] = []  # systemd units that restart.
+    files: bool = False  # Its settings change, be it with no restart.
+    uncertain: bool = False  # `pods` and `units` are the most that may restart.
+    marks: list[str] = []  # Labels and taints, each after a + or a -.
+
+
+class Stage(Record):
+    """`at_once` nodes at a time, or all; in the order given only if `ordered`."""
+
+    action: Literal["found", "servers", "join", "settings", "leave"]
+    nodes: list[str]
+    at_once: int | None = None
+    ordered: bool = False
+
+
+class Count(Record):
+    before: int
+    fewest: int
+    after: int
+
+
+class Version(Record):
+    of: str
+    before: list[str]
+    after: list[str]
+
+
+class Opening(Record):
+    traffic: str
+    source: str
+    target: str
+    reason: str
+
+
+class Resource(Record):
+    op: str
+    type: str
+    name: str
+    restarts: bool = False  # A workload whose pods start anew.
+
+
+class Datum(Record):
+    name: str
+    what: str
+    deleted: bool  # Else it leaves the stack, and stays where it is.
+
+
+class Disk(Record):
+    name: str
+    size_before: int | None
+    size_after: int | None
+    holder_before: str | None  # A `Node.slug`.
+    holder_after: str | None
+
+
+class Cluster(Record):
+    name: str
+    platform: str
+    nodes: list[Node]
+    stages: list[Stage]
+    etcd_members: Count
+    api_servers: Count
+    workers: Count
+    outage: bool  # The API stops answering for a time.
+    versions: list[Version]
+    opened: list[Opening]
+    closed: list[Opening]
+    objects: list[Resource]
+    resources: list[Resource]
+    data: list[Datum]
+    disks: list[Disk]
+    balancer: str | None  # An operation, such as "same".
+    nat: str | None
+
+    def kinds(self) -> Iterator[tuple[Kind, bool]]:
+        nodes = self.nodes
+        yield "add", any(n.fate == "joins" and not n.replaced for n in nodes)
+        yield "remove", any(n.fate == "leaves" and not n.replaced for n in nodes)
+        yield "replace", any(n.replaced for n in nodes)
+        yield "drain", any(n.drained for n in nodes)
+        yield "reboot", any(n.rebooted for n in nodes)
+        yield "restart", any(n.pods or n.units or n.rebooted for n in nodes)
+        yield "restart", any(each.restarts for each in self.objects)
+        yield "upgrade", any(v.before and v.after and v.before != v.after for v in self.versions)
+        yield "firewall", bool(self.opened or self.closed)
+        yield "outage", self.outage
+        yield "data-loss", any(each.deleted for each in self.data)
+
+
+class Report(Record):
+    stack: str
+    errors: list[str] = []  # If there is one, the preview failed and the rest says nothing.
+    steps: int | None = None  # How many resources change.
+    clusters: list[Cluster] = []
+    resources: list[Resource] = []  # The program's own, outside any cluster.
+    data: list[Datum] = []
+    warnings: list[str] = []
+    forbidden: list[Kind] = []  # Those of `--fail-on` that it has.
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def kinds(self) -> list[Kind]:
+        found = [kind for each in self.clusters for kind, present in each.kinds() if present]
+        if any(each.deleted for each in self.data):
+            found.append("data-loss")
+        if self.steps:
+            found.append("any")
+        return list(dict.fromkeys(found))
