@@ -1,4 +1,4 @@
-"""`kubeloft status`: nodes, etcd and certificate expiry."""
+"""`kubeloft status`: nodes, etcd, certificate expiry and drift."""
 
 import asyncio
 import base64
@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from cryptography import x509
 
-from kubeloft.cli import tables
+from kubeloft.cli import drift, tables
 from kubeloft.cli.live import Live
 from kubeloft.errors import KubeloftError
 from kubeloft.ops import ssh
@@ -18,14 +18,16 @@ _CERTIFICATES = "find /etc/kubernetes/pki -name '*.crt' -exec cat {} +"
 
 
 def status(*, stack: str | None = None) -> None:
-    """Show the nodes, etcd's members and when certificates expire. Exits 1 if any is unwell.
+    """Show the nodes, etcd's members, certificate expiry, and drift with the edit that repairs it.
+
+    Exits 1 if any is unwell.
 
     Parameters
     ----------
     stack: The stack. Default: the selected one.
     """
     live, well = Live.find(stack), True
-    for part in (show_nodes, _show_etcd, _show_certificates):
+    for part in (show_nodes, _show_etcd, _show_certificates, drift.show):
         try:
             well &= part(live)
         except KubeloftError as error:
