@@ -9,11 +9,13 @@ from pathlib import Path
 
 import yaml
 
+from kubeloft.cli import schema
+from kubeloft.cli.github import workflows
 from kubeloft.errors import KubeloftError
 
 
 def new(folder: Path, /, *, platform: str = "local") -> None:
-    """Write a Pulumi project with one stack, named after its platform.
+    """Write a Pulumi project with one stack, named after its platform, and its GitHub workflows.
 
     Parameters
     ----------
@@ -34,7 +36,9 @@ def new(folder: Path, /, *, platform: str = "local") -> None:
         "Pulumi.yaml": yaml.safe_dump(settings, sort_keys=False),
         "__main__.py": "from kubeloft.stack import main\n\nmain()\n",
         "requirements.txt": f"{_requirement(platform)}\n",
-        stack: examples[platform].read_text(),
+        stack: f"# yaml-language-server: $schema=schema.json\n{examples[platform].read_text()}",
+        "stacks/schema.json": schema.text(),
+        **workflows(),
     }
     if taken := [each for each in contents if (folder / each).exists()]:
         raise KubeloftError(f"{folder} has {', '.join(taken)} already; choose another folder.")

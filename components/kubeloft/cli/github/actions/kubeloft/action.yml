@@ -1,0 +1,58 @@
+name: kubeloft
+description: Install kubeloft into .venv and, for a stack, log in to its cloud by OIDC.
+
+inputs:
+  stack:
+    description: The stack to work on. Without one, nothing logs in.
+    default: ""
+  variables:
+    description: The variables of the job's environment, as JSON.
+    default: "{}"
+
+runs:
+  using: composite
+  steps:
+    - name: Install
+      shell: bash
+      run: python3 -m venv .venv && .venv/bin/pip install --quiet -r requirements.txt
+
+    - name: Check that the state will outlive this runner
+      if: inputs.stack != ''
+      shell: bash
+      env:
+        STACK: ${{ inputs.stack }}
+      run: |
+        if [[ -z ${PULUMI_BACKEND_URL-} || $PULUMI_BACKEND_URL == file:* ]]; then
+          echo "::error::Set the variable PULUMI_BACKEND_URL to a bucket or to Pulumi Cloud."
+          exit 1
+        fi
+        # Pulumi would take an empty passphrase, and encrypt the cluster's CA with it.
+        if [[ -z ${PULUMI_CONFIG_PASSPHRASE-} && $PULUMI_BACKEND_URL != https:* ]] &&
+          ! grep -Eq '^secretsprovider: *.?[a-z]+://' "stacks/Pulumi.$STACK.yaml"; then
+          echo "::error::Set the secret PULUMI_CONFIG_PASSPHRASE, or give the stack a KMS key."
+          exit 1
+        fi
+
+    - name: Log in to AWS
+      if: fromJSON(inputs.variables).AWS_ROLE_ARN
+      uses: aws-actions/configure-aws-credentials@61815dcd50bd041e203e49132bacad1fd04d2708  # v5.1.1
+      with:
+        role-to-assume: ${{ fromJSON(inputs.variables).AWS_ROLE_ARN }}
+        aws-region: ${{ fromJSON(inputs.variables).AWS_REGION }}
+        role-duration-seconds: ${{ fromJSON(inputs.variables).AWS_ROLE_SECONDS || 3600 }}
+
+    - name: Log in to GCP
+      if: fromJSON(inputs.variables).GCP_WORKLOAD_IDENTITY_PROVIDER
+      uses: google-github-actions/auth@7c6bc770dae815cd3e89ee6cdf493a5fab2cc093  # v3.0.0
+      with:
+        workload_identity_provider: ${{ fromJSON(inputs.variables).GCP_WORKLOAD_IDENTITY_PROVIDER }}
+        service_account: ${{ fromJSON(inputs.variables).GCP_SERVICE_ACCOUNT }}
+
+    # For the state's storage account. The provider fetches tokens of its own, by ARM_USE_OIDC.
+    - name: Log in to Azure
+      if: fromJSON(inputs.variables).AZURE_CLIENT_ID
+      uses: azure/login@a457da9ea143d694b1b9c7c869ebb04ebe844ef5  # v2.3.0
+      with:
+        client-id: ${{ fromJSON(inputs.variables).AZURE_CLIENT_ID }}
+        tenant-id: ${{ fromJSON(inputs.variables).AZURE_TENANT_ID }}
+        subscription-id: ${{ fromJSON(inputs.variables).AZURE_SUBSCRIPTION_ID }}
