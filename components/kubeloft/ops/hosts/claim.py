@@ -10,6 +10,7 @@ from kubeloft.ops.waiting import say, until
 from kubeloft.render.text import Value, shell_values
 
 Request = Mapping[str, Any]
+_RELEASE_SECONDS = 10
 
 
 def claim(request: Request) -> None:
@@ -22,13 +23,13 @@ def update(request: Request) -> None:
 
 def release(request: Request) -> None:
     try:
-        _run(request, "release", {"UFW": ()}, 10)
+        _run(request, "release", {"UFW": ()}, _RELEASE_SECONDS)
     except KubeloftError as cause:
         say(f"{cause}\nIt was not reset. To use it again, add it with `wipe: true`.")
 
 
 def _wanted(request: Request) -> dict[str, Value]:
-    return {"UFW": (), "DISK": request["disk"], **request["firewall"]}
+    return {"UFW": (), **request["firewall"]}
 
 
 def _run(request: Request, verb: str, values: Mapping[str, Value], patience: int) -> None:

@@ -29,7 +29,6 @@ settle() {
   mkdir -p "$STATE"
   [[ -e /var/lib/containerd ]] || touch "$STATE/own-images"
   echo "$OWNER" >"$STATE/owner"
-  [[ ! ${DISK-} || $DISK == /dev/* ]] || mkdir -p "$DISK"
   firewall
 }
 
@@ -59,9 +58,18 @@ erase() {
   # These may be mount points, which can only be emptied.
   find /var/lib/{kubelet,etcd}/ -xdev -mindepth 1 ! -name lost+found -delete 2>/dev/null || true
   rm -rf --one-file-system /etc/{kubernetes,kubeloft,cni/net.d} /opt/kubeloft /var/lib/cni \
-    /var/log/{pods,containers} "$STATE"/{staged,active,downloads,etcd,joined,failure,repair,own-images}
+    /var/log/{pods,containers} "$STATE"/{staged,active,downloads,etcd,joined,failure,repair} \
+    "$STATE"/{own-images,new.*,rollback.new}
+  detach_registry
   [[ ! -d /run/systemd/system ]] || systemctl daemon-reload
   forget_services
+}
+
+detach_registry() {
+  local mount=/mnt/kubeloft-registry
+  rm -f "$STATE/registry"
+  ! grep -qsF " $mount " /etc/fstab || sed -i "\# $mount #d" /etc/fstab
+  ! mountpoint -q $mount || umount $mount
 }
 
 # kube-proxy's and the pod network's rules would send the next cluster's traffic to dead pods.

@@ -1,5 +1,6 @@
 """The `hosts` platform: machines that exist already, reached over SSH."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -54,15 +55,7 @@ HostKey = Annotated[str, AfterValidator(_host_key)]
 LoginKey = Annotated[
     SecretStr, AfterValidator(lambda key: SecretStr(login_key(key.get_secret_value())))
 ]
-RegistryPath = Annotated[
-    str,
-    matching(
-        r"(?!.*/\.\.?(/|$))(?!/var/lib/(kubeloft|kubelet|containerd)(/|$))(/[-\w.:+@=]+){2,}/?",
-        "expected a device such as /dev/disk/by-id/wwn-0x5000, or a folder of its own such as "
-        "/srv/registry",
-    ),
-    AfterValidator(lambda path: path.rstrip("/")),
-]
+_ERASED = re.compile(r"/(var/lib/(kubeloft|kubelet|containerd|etcd|cni)|opt/kubeloft)(/|$)")
 
 
 class Access(Spec):
@@ -126,10 +119,6 @@ class Hosts(PlatformSpec):
     firewall: bool = Field(
         default=True, description="Put the cluster's rules into each host's firewall."
     )
-    registry_path: RegistryPath = Field(
-        default="/var/lib/kubeloft-registry",
-        description="The device or folder, on the registry's host, that holds its images.",
-    )
     mtu: Whole = Field(default=1500, ge=1280, le=9216, description="Of the link between hosts.")
     routed_pods: bool = Field(
         default=True, description="That link carries packets with pod addresses."
@@ -145,6 +134,7 @@ class Hosts(PlatformSpec):
             routed_pods=self.routed_pods,
             ipv6=True,
             balancer=False,
+            persistent_disks=False,
             reuses_machines=True,
             shared_kernel=self.shared_kernel,
         )
@@ -153,7 +143,13 @@ class Hosts(PlatformSpec):
         return self.api_address
 
     def spec_problems(self, name: str, spec: "ClusterSpec") -> Sequence[str]:
-        return [*self._pairing(spec), *self._addresses(spec.network.nodes), *self._twins()]
+        found = [*self._pairing(spec), *self._addresses(spec.network.nodes), *self._twins()]
+        if spec.registry and _ERASED.match(folder := spec.registry.folder):
+            found.append(
+                f"registry.hostPath: {folder} is erased when its host is reset; choose a folder "
+                "of its own, such as /srv/registry"
+            )
+        return found
 
     def _pairing(self, spec: "ClusterSpec") -> Iterator[str]:
         ids = [f"{name}-{key}" for name, pool in spec.pools.items() for key in pool.members()]
