@@ -42,7 +42,7 @@ class Engine:
         names = [each["name"] for each in json.loads(self.ask("stack", "ls", "--json"))]
         return self.project.name in (name.rpartition("/")[2] for name in names)
 
-    def create(self) -> None:
+    def create(self, *, select: bool = True) -> None:
         """Create the stack if it is new, and select it if none is."""
         project = self.project
         if not self.exists():
@@ -55,7 +55,7 @@ class Engine:
                 provider = project.content.get("secretsprovider", "default")
                 init = ("stack", "init", project.stack, "--secrets-provider", provider)
                 self.ask(*init, "--no-select", cwd=Path(scratch))
-        if not workspace.selected(project.root, project.settings):
+        if select and not workspace.selected(project.root, project.settings):
             self.ask("stack", "select", project.stack)
 
     def run(self, verb: str, *arguments: str) -> int:
