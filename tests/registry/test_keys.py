@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import pytest
 
-from kubeloft.addons.registry import Registry
 from kubeloft.render import egress
 from kubeloft.render.site import peers_of
 from tests.support import parts, sites
@@ -17,24 +16,16 @@ def egress_files(made, id):
     return {each.path: each.text for each in egress.files(replace(site, peers=peers))}
 
 
-def test_without_disks_it_warns_and_names_the_folder():
+@pytest.mark.parametrize("trait", [{"persistent_disks": False}, {"reuses_machines": True}])
+def test_it_warns_where_the_images_cannot_outlive_their_node(trait):
     made = plan(registry=True)
-    diskless = replace(made.facts, fabric=replace(made.fabric, persistent_disks=False))
-    registry = Registry(host_path="/srv/my images/")
+    facts = replace(made.facts, fabric=replace(made.fabric, **trait))
 
-    assert (made.warnings(), registry.problems(diskless)) == ([], ())
-    assert "in /srv/my images on one node" in registry.warnings(diskless)[0]
-
-
-@pytest.mark.parametrize("path", ["images", "/", "/srv/../etc", "/a\nb", "/dev/sdb"])
-def test_a_host_path_is_a_plain_folder(path):
-    assert "expected a folder" in refusal(registry={"hostPath": path})
+    assert made.warnings() == []
+    assert "lost with it" in made.spec.registry.warnings(facts)[0]
 
 
-def test_keys_that_could_only_mislead_are_refused():
-    assert "registry.hostPath: /a is of no use" in refusal(
-        registry={"hostPath": "/a"}, platform="local"
-    )
+def test_no_mirror_may_take_its_name():
     assert "cluster's own" in refusal(registry=True, mirrors={"localhost:5000": "cache.example"})
 
 

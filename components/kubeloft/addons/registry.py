@@ -8,12 +8,12 @@ and another writes, so that collecting garbage stops pushes and no pull.
 import json
 from collections.abc import Sequence
 from importlib.resources import files
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
 from kubeloft.cni.objects import NAMESPACE, Container, Json, Mount, daemon_set, metadata, secret
-from kubeloft.model import Line, Whole, matching
+from kubeloft.model import Line, Whole
 from kubeloft.needs import Facts, FromPki, Needs, Object, Part
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ NODE_CLIENT = "kubeloft:registry-node"
 LINK = "/var/lib/kubeloft/registry"  # On the holder. It dangles whenever the disk is away.
 SCRIPT = "/etc/registry/registry.sh"
 OWNER = 65532
-_HOST_PATH = "/var/lib/kubeloft-registry"
+HOST_PATH = "/var/lib/kubeloft-registry"  # Where the platform gives no disk.
 _DISTRIBUTION = "docker.io/library/registry:2.8.3"
 _HAPROXY = "docker.io/library/haproxy:3.0.11-alpine"
 _BACKENDS = {"reader": 5001, "writer": 5002}
@@ -42,13 +42,6 @@ _CONFINED = {
 }
 _SMALL = {"cpu": "10m", "memory": "32Mi"}
 
-Folder = Annotated[
-    str,
-    matching(
-        r"(?!/dev/)(/(?!\.\.?(/|$))[^/\x00-\x1f]+)+/?", "expected a folder such as /srv/images"
-    ),
-]
-
 
 class Registry(Part):
     size_gb: Whole = Field(default=50, ge=1, le=16384, description="The disk's size.")
@@ -56,37 +49,21 @@ class Registry(Part):
         default=None,
         description="The node that holds the disk, as `<pool>-<key>`. Default: the first worker.",
     )
-    host_path: Folder | None = Field(
-        default=None,
-        description=f"The images' folder where the platform has no disks. Default: `{_HOST_PATH}`.",
-    )
     login: Whole = Field(default=1, ge=1, description="Raise it to change the push password.")
     allow_data_loss: bool = Field(
         default=False, description="Let an edit drop or shrink the disk, and so delete its images."
     )
     keep_disk: bool = Field(default=False, description="Leave the disk in place at `destroy`.")
 
-    @property
-    def folder(self) -> str:
-        return (self.host_path or _HOST_PATH).rstrip("/")
-
     def needs(self, facts: Facts) -> Needs:
         return Needs(images=(_HAPROXY,), other_images=(_DISTRIBUTION,))
 
-    def problems(self, facts: Facts) -> Sequence[str]:
-        if self.host_path and facts.fabric.persistent_disks:
-            return [
-                f"registry.hostPath: {self.host_path} is of no use on {facts.platform}, which "
-                "gives the registry a disk; remove it"
-            ]
-        return ()
-
     def warnings(self, facts: Facts) -> Sequence[str]:
-        if facts.fabric.persistent_disks:
+        if facts.fabric.persistent_disks and not facts.fabric.reuses_machines:
             return ()
         return [
-            f"registry: {facts.platform} has no disk that outlives a machine, so the images are in "
-            f"{self.folder} on one node, and are lost with it; back that folder up"
+            f"registry: {facts.platform} has no disk that moves between machines, so the images "
+            "stay on one node and are lost with it; back them up, or be ready to push them again"
         ]
 
     def objects(self, facts: Facts) -> Sequence[Object]:

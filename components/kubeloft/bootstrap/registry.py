@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pulumi import Resource, ResourceOptions, log
 
 from kubeloft import step
+from kubeloft.addons.registry import HOST_PATH
 from kubeloft.bootstrap import objects
 from kubeloft.bootstrap.footing import Footing
 from kubeloft.bootstrap.node import NodeSteps, access
@@ -28,8 +29,8 @@ def serve(
     holder = next(each for each in nodes if each.node == plan.registry_node)
     machine = holder.machine
     if plan.disks and not infra.disks:
-        log.warn(f"registry: the platform made no disk, so the images are in {registry.folder}")
-    disk = infra.disks.get("registry") or Attachment(registry.folder, registry.folder)
+        log.warn(f"registry: the platform made no disk, so the images are in {HOST_PATH}")
+    disk = infra.disks.get("registry") or Attachment(HOST_PATH, HOST_PATH)
     request = {
         "name": machine.name,
         "login": machine.login.connection(),
@@ -37,7 +38,9 @@ def serve(
         "noise": disk.noise,
         "sizeGb": registry.size_gb,  # So that the file system grows with the disk.
     }
-    own = ResourceOptions(deleted_with=footing.anchor, delete_before_replace=True)
+    # A machine that outlives the cluster must let go of the disk at `destroy` too.
+    anchor = None if plan.fabric.reuses_machines else footing.anchor
+    own = ResourceOptions(deleted_with=anchor, delete_before_replace=True)
     mounted = step.here(
         f"{name}-registry-mount",
         request,
