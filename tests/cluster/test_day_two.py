@@ -235,3 +235,13 @@ def test_all_nodes_reboot_in_turn_and_a_cordon_of_the_users_stays(stack):
     stack.kubectl("uncordon", cordoned)
     require_whole(stack)
     assert [node for node in before if set(before[node]) & set(stack.pulse(node))] == []
+
+
+def test_the_edit_that_removes_a_node_can_force_its_drain(stack):
+    deploy(stack, "held", replicas=1, node=stack.nodes["apps-3"]["name"])
+    stack.config["pools"]["apps"]["count"] = 2
+    stack.config["rollout"] = {"forceDrain": True, "drainSeconds": 5}
+
+    stack.up()
+
+    require_whole(stack)

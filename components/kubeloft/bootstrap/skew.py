@@ -11,6 +11,10 @@ from kubeloft.plan import Plan
 
 def guarded(name: str, plan: Plan, infra: Infrastructure, footing: Footing) -> Infrastructure:
     """A preview knows only the last run that finished, and `--skip-preview` not even that."""
-    request = {"cluster": access(footing, infra), "version": plan.spec.version}
+    request = {
+        "cluster": access(footing, infra),
+        "version": plan.spec.version,
+        "rollout": plan.spec.rollout.model_dump(),
+    }
     checked = step.here(f"{name}-skew", request, footing.opts, create="", update="skew")
     return replace(infra, after=[*infra.after, checked])

@@ -1,9 +1,10 @@
-"""Refuse a version that the running components cannot go to."""
+"""Before any node is touched: refuse a version that is out of reach, and pass on the pace."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kubeloft.errors import KubeloftError
+from kubeloft.ops import pace
 from kubeloft.ops.kube import SYSTEM, Kube
 from kubeloft.ops.waiting import say
 from kubeloft.versions import Version, upgrade_problem
@@ -20,6 +21,7 @@ def check(request: Mapping[str, Any]) -> None:
         return
     tags = (pod["spec"]["containers"][0]["image"].rpartition(":")[2] for pod in pods)
     require_step(map(Version.parse, tags), Version.parse(request["version"]))
+    pace.store(kube, request["rollout"])
 
 
 def require_step(running: Iterable[Version], wanted: Version) -> None:
