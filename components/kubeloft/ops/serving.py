@@ -15,12 +15,14 @@ def api(request: Mapping[str, Any]) -> None:
 
 
 def dns(request: Mapping[str, Any]) -> None:
-    kube = Kube.minted(request["cluster"])
+    await_dns(Kube.minted(request["cluster"]), request["seconds"])
 
+
+def await_dns(kube: Kube, seconds: float) -> None:
     def look() -> None:
         pods = kube.list("Pod", SYSTEM, labels={"k8s-app": "kube-dns"})
         if not any(map(is_ready, pods)):
             causes = (c.get("message") for p in pods for c in p["status"].get("conditions", ()))
             raise NotYet(next(filter(None, causes), "it has no pod"))
 
-    until("CoreDNS to be Ready", request["seconds"], look)
+    until("CoreDNS to be Ready", seconds, look)

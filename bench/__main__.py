@@ -1,0 +1,100 @@
+"""Runs the chosen benchmarks, and prints each ratio's median and range."""
+
+import json
+import statistics
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import cyclopts
+
+from bench import plain, timeline
+from tests.support.clusters import Stack, pools
+
+Figures = Iterator[tuple[str, float]]
+_IDLE = """
+import pulumi
+from pulumi_command import local
+
+for node in range(pulumi.Config("kubeloft").require_object("pools")["apps"]["count"]):
+    last = []
+    for step, size in dict(vm=900, prepare=9000, member=2200, join=700, ready=2400).items():
+        stdin, opts = pulumi.Output.secret("x" * size), pulumi.ResourceOptions(depends_on=last)
+        last = [local.Command(f"{node}-{step}", stdin=stdin, opts=opts)]
+"""
+_PEAK = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def main(*names: Literal["create", "scale", "engine"], repeat: int = 3) -> None:
+    found = defaultdict(list)
+    for _ in range(repeat):
+        for name in names or ["create"]:
+            for label, value in {"create": create, "scale": scale, "engine": engine}[name]():
+                print(f"{label}: {value:.2f}", flush=True)
+                found[label].append(value)
+    print("\n| Measure | Median | Range |\n| --- | --- | --- |")
+    for label, values in found.items():
+        low, middle, high = min(values), statistics.median(values), max(values)
+        print(f"| {label} | {middle:.2f} | {low:.2f} to {high:.2f} |")
+
+
+def create() -> Figures:
+    with _stack(pools=pools(3, 2)) as stack:
+        plan, run = stack.plan, stack.up()
+        before = _state(stack)
+        print(*timeline.draw(run.events, json.loads(before)["deployment"]["resources"]), sep="\n")
+        yield "Create 3 + 2, s", run.seconds
+        yield "No change / create", stack.up().seconds / run.seconds
+        stack.config["pools"]["apps"]["count"] = 3
+        yield "Add a worker / create", stack.up().seconds / run.seconds
+        yield "State for one worker, kB", (len(_state(stack)) - len(before)) / 1000
+    with plain.cluster(plan) as seconds:
+        yield "Plain script 3 + 2, s", seconds
+        yield "Create / plain script", run.seconds / seconds
+
+
+def scale() -> Figures:
+    seconds = []
+    for count in (50, 500):
+        with _stack(
+            pools=pools(3, count - 3), network={"pods": "10.128.0.0/14", "nodes": "10.213.0.0/22"}
+        ) as stack:
+            run = stack.run("python", "-c", _PEAK, "pulumi", "preview")
+            seconds.append(run.seconds)
+            yield f"Preview of {count} nodes, s", run.seconds
+            yield (
+                f"Preview of {count} nodes, largest process, MB",
+                int(run.stdout.split()[-1]) / 1e3,
+            )
+    yield "Preview of 500 / of 50", seconds[1] / seconds[0]
+
+
+def engine() -> Figures:
+    """Steps that do nothing, with inputs as large as a worker's."""
+    for count in (100, 500):
+        with _stack(program=_IDLE, pools=pools(1, count)) as stack:
+            run = stack.run("pulumi", "up", "--yes", "--skip-preview", seconds=7200)
+            yield f"Engine alone, {count} nodes, s", run.seconds
+
+
+@contextmanager
+def _stack(**config: Any) -> Iterator[Stack]:
+    with tempfile.TemporaryDirectory() as folder:
+        stack = Stack(Path(folder), **config)
+        try:
+            yield stack
+        finally:
+            stack.clean_up()
+
+
+def _state(stack: Stack) -> str:
+    return str(stack.run("pulumi", "stack", "export").stdout)
+
+
+cyclopts.run(main)

@@ -1,0 +1,135 @@
+"""kubeadm by hand: init, control-plane joins one by one, and workers in parallel.
+
+The machines, downloads and images are kubeloft's, so that only the bootstrap differs.
+"""
+
+import secrets
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import yaml
+
+from kubeloft import lab, sshkeys
+from kubeloft.ops import serving, ssh
+from kubeloft.ops.kube import Kube, is_ready
+from kubeloft.ops.waiting import NotYet, until
+from kubeloft.pki import Pki
+from kubeloft.plan import Node, Plan
+from kubeloft.platforms.local import firewall
+from kubeloft.render import kubeadm
+from kubeloft.render.payload import UNPACK, payload
+from kubeloft.render.site import Site
+from kubeloft.render.text import documents
+from kubeloft.toolchain import supply
+
+_KUBEADM = "echo KUBELOFT_MARKS= >/var/lib/kubeloft/kubelet.env; cat >/root/config.yaml; kubeadm "
+_OPTIONS = " --config /root/config.yaml --ignore-preflight-errors=all"
+
+
+@contextmanager
+def cluster(plan: Plan) -> Iterator[float]:
+    """Yield the seconds from nothing to every node Ready and CoreDNS answering."""
+    script = _Script(plan)
+    try:
+        start = time.monotonic()
+        script.run()
+        yield time.monotonic() - start
+    finally:
+        lab.call("remove-network", {"lab": script.lab})
+
+
+class _Script:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.lab = plan, f"{plan.name}-plain"
+        self.seed, self.pki = secrets.token_hex(32), Pki.generate()
+        self.gateway = str(plan.facts.nodes[0][1])
+        self.token, self.key = self.pki.join_token("all"), secrets.token_hex(32)
+
+    def run(self) -> None:
+        plan = self.plan
+        network = {
+            "lab": self.lab,
+            "name": plan.name,
+            "ranges": [str(each) for each in plan.facts.nodes],
+            "internet": False,
+            "rules": [firewall.translate(rule) for rule in plan.firewall],
+            "bundle": str(supply.lab_folder()),
+        }
+        lab.call("network", network)
+        with ThreadPoolExecutor(len(plan.nodes)) as pool:
+            first, *others = pool.map(self._prepare, (*plan.control_plane, *plan.workers))
+            kube = self._init(first)
+            workers = pool.map(self._join, [s for s in others if s.node.role == "worker"])
+            for each in (s for s in others if s.node.role != "worker"):
+                self._join(each)
+            list(workers)
+
+        def all_ready() -> None:
+            if sum(map(is_ready, kube.list("Node"))) < len(plan.nodes):
+                raise NotYet("some are not")
+
+        until("the nodes to be Ready", 600, all_ready)
+        serving.await_dns(kube, 600)
+
+    def _prepare(self, node: Node) -> Site:
+        request = {
+            "lab": self.lab,
+            "name": node.name,
+            "role": node.role,
+            "user": "bench",
+            "authorizedKey": sshkeys.public(self.seed, "login"),
+            "hostKey": sshkeys.private(self.seed, "host"),
+        }
+        made = lab.call("machine", request)
+        site = Site(
+            *(self.plan, node, self.pki, made["id"], node.name, made["addresses"], self.gateway),
+            own_kernel=False,
+            artifact_server=f"http://{self.gateway}:8080",
+        )
+        self._on(site, UNPACK, payload(site).archive)
+        return site
+
+    def _init(self, site: Site) -> Kube:
+        own = self._config(site, "InitConfiguration") | {
+            "bootstrapTokens": [{"token": self.token}],
+            "certificateKey": self.key,
+            "localAPIEndpoint": {"advertiseAddress": site.addresses[0]},
+        }
+        shared = kubeadm.cluster(site) | {"controlPlaneEndpoint": f"{self.gateway}:6443"}
+        del shared["apiServer"]  # Audit and encryption need files that kubeadm does not make.
+        config = documents(own, shared, kubeadm.kube_proxy(self.plan))
+        self._on(site, f"{_KUBEADM} init --upload-certs {_OPTIONS}", config)
+        objects: Any = self.plan.spec.cni.objects(self.plan.facts)
+        admin = "/etc/kubernetes/admin.conf"
+        self._on(site, f"kubectl --kubeconfig {admin} apply -f -", documents(*objects))
+        return Kube(yaml.safe_load(self._on(site, f"cat {admin}")))
+
+    def _join(self, site: Site) -> None:
+        discovery = {
+            "apiServerEndpoint": f"{self.gateway}:6443",
+            "token": self.token,
+            "unsafeSkipCAVerification": True,
+        }
+        config = self._config(site, "JoinConfiguration")
+        config["discovery"] = {"bootstrapToken": discovery}
+        if site.node.role == "control-plane":
+            endpoint = {"advertiseAddress": site.addresses[0]}
+            config["controlPlane"] = {"certificateKey": self.key, "localAPIEndpoint": endpoint}
+        self._on(site, f"{_KUBEADM} join {_OPTIONS}", documents(config))
+
+    def _config(self, site: Site, kind: str) -> dict[str, Any]:
+        head = {"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": kind}
+        return head | {"nodeRegistration": {"name": site.name}}
+
+    def _on(self, site: Site, script: str, stdin: str = "") -> str:
+        login = {
+            "host": site.addresses[0],
+            "port": 22,
+            "user": "bench",
+            "privateKey": sshkeys.private(self.seed, "login"),
+            "hostKey": sshkeys.public(self.seed, "host"),
+        }
+        return ssh.run(login, script, stdin, 900)

@@ -1,0 +1,29 @@
+"""A run's steps as bars, with the critical path marked."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+Json = Mapping[str, Any]
+
+
+def draw(events: Sequence[Json], resources: Sequence[Json]) -> Iterator[str]:
+    """One column is one second, which is all that the engine's events tell."""
+    zero = events[0]["timestamp"]
+    starts, ends = _times(events, "resourcePreEvent"), _times(events, "resOutputsEvent")
+    waits = {each["urn"]: each.get("dependencies", ()) for each in resources if each.get("custom")}
+    path = []
+    candidates = list(waits)
+    while candidates := [urn for urn in candidates if urn in ends and urn in waits]:
+        path.append(max(candidates, key=lambda urn: ends[urn]))
+        candidates = list(waits[path[-1]])
+    for urn in sorted(waits.keys() & ends.keys(), key=lambda urn: starts[urn]):
+        start, seconds = starts[urn][0] - zero, ends[urn][0] - starts[urn][0]
+        if seconds:
+            bar = " " * start + ("#" if urn in path else "-") * seconds
+            yield f"{urn.rpartition('::')[2].removeprefix('cluster-')[:20]:20} {seconds:3} {bar}"
+
+
+def _times(events: Sequence[Json], kind: str) -> dict[str, tuple[int, int]]:
+    return {
+        e[kind]["metadata"]["urn"]: (e["timestamp"], e["sequence"]) for e in events if kind in e
+    }
