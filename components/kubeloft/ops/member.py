@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kubeloft.errors import KubeloftError
-from kubeloft.ops import tokens
+from kubeloft.ops import pace, tokens
 from kubeloft.ops.drain import drain
 from kubeloft.ops.etcd import Etcd, Member, require_spare
 from kubeloft.ops.kube import Kube, condition, mark
@@ -45,11 +45,12 @@ def admit(request: Request) -> str:
 
 def leave(request: Request) -> None:
     """Needs the cluster, but not the node."""
-    kube, name, rollout = Kube.minted(request["cluster"]), request["name"], request["rollout"]
+    kube, name = Kube.minted(request["cluster"]), request["name"]
+    rollout = pace.current(kube, request["rollout"])
     node = kube.get("Node", name)
     if node and mark(node, "instance") not in (request["instance"], None):
         return  # A successor has the name.
-    with take_turn(kube, request):
+    with take_turn(kube, {**request, "rollout": rollout}):
         etcd = Etcd(kube, avoid=name)
         if request["etcd"]:
             require_spare(etcd.settled(), name, leaving=True)
