@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from kubeloft.model import word
 from kubeloft.spec import ClusterSpec
 
 Path = tuple[str | int, ...]
@@ -75,8 +76,11 @@ def read(data: Mapping[str, Any], secret_keys: Collection[str] = ()) -> Reading:
 def _path(data: Any, error: ErrorDetails) -> Path:
     """The error's place as the user wrote it, without the names of pydantic's union members."""
     path: list[str | int] = []
+    tagged = None
     for index, part in enumerate(error["loc"], 1):
-        if (isinstance(data, dict) and part in data) or (
+        if isinstance(data, dict) and data is not tagged and part == word(data.get("kind")):
+            tagged = data  # A kind may also be the name of one of its keys, as `hosts` is.
+        elif (isinstance(data, dict) and part in data) or (
             isinstance(data, list) and isinstance(part, int)
         ):
             data = data[part]  # type: ignore[index]
