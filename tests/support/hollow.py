@@ -3,7 +3,13 @@
 stack = hollow.stack(stacks, pools=pools(3, 2))
 """
 
+import json
 import shutil
+from copy import deepcopy
+from dataclasses import replace
+from functools import reduce
+
+from kubeloft import sshkeys
 
 PROGRAM = "from tests.support.hollow import main\n\nmain()\n"
 # Steps look in the project's venv/bin first. Only those that make keys run for real.
@@ -32,12 +38,39 @@ def stack(stacks, apply=True, **config):
     return made
 
 
+def hosts(*ids):
+    """The `platform` key for hosts at addresses that nothing here logs in to."""
+    private, public = sshkeys.private("00" * 32, "login"), sshkeys.public("00" * 32, "host")
+    own = {id: {"address": f"192.0.2.{n}", "hostKey": public} for n, id in enumerate(ids, 1)}
+    return {"kind": "hosts", "privateKey": private, "hosts": own}
+
+
+def edit(stack, edits):
+    """Set each dotted key in any stack's file."""
+    for key, value in edits.items():
+        *path, last = key.split(".")
+        reduce(lambda at, part: at.setdefault(part, {}), path, stack.config)[last] = deepcopy(value)
+    stack.write()
+
+
+def explain(stack, *options, status=0):
+    """The JSON report, from any stack."""
+    run = stack.kubeloft("explain", "--format", "json", *options, check=False)
+    assert run.status == status, run.text
+    return json.loads(run.stdout)
+
+
 def main():
+    import pulumi
     import pulumi_kubernetes
     from pulumi_command import local, remote
 
     from kubeloft import stack
     from kubeloft.bootstrap import access
+    from kubeloft.spec.platforms.local import Local
+
+    zones, fabric = tuple(pulumi.Config().get_object("zones") or ()), Local.fabric
+    Local.fabric = lambda *given: replace(fabric(*given), zones=zones)
 
     def on_no_machine(name, connection, create, **rest):
         verb = name.rpartition("-")[2]

@@ -25,11 +25,14 @@ def read(name: str, steps: Sequence[Step]) -> Cluster:
     old, new = commands["outline"].records("stdin") if "outline" in commands else (None, None)
     if not (now := new or old):
         raise KubeloftError(f"The preview holds no readable outline of the cluster {name!r}.")
-    machines = nodes.read(steps)
+    restored = _restores(commands)
+    machines = nodes.read(steps, restored=restored)
     every = [node for node, _ in machines]
     members = [each for each in every if each.etcd]
     control = [each for each in every if each.role == "control-plane"]
-    api = rollout.servers(control, "kube-apiserver")
+    api, etcd = rollout.servers(control, "kube-apiserver"), rollout.servers(members, "etcd")
+    if restored:
+        api.fewest = etcd.fewest = 0
     no_quorum = any(size < 3 for size in rollout.sizes_when_one_is_down(members, "etcd"))
     objects = [each for each in steps if each.type.startswith("kubernetes:")]
     rest = [s for s in steps if not s.type.startswith(("kubernetes:", "pulumi:providers:"))]
@@ -37,8 +40,8 @@ def read(name: str, steps: Sequence[Step]) -> Cluster:
         name=now["name"],
         platform=now["platform"],
         nodes=every,
-        stages=rollout.stages(every, now["maxUnavailable"]),
-        etcd_members=rollout.servers(members, "etcd"),
+        stages=rollout.stages(every, now["maxUnavailable"], restored=restored),
+        etcd_members=etcd,
         api_servers=api,
         workers=rollout.workers([n for n in every if n.role == "worker"], now["maxUnavailable"]),
         outage=no_quorum or (api.before > 0 and api.fewest == 0),
@@ -47,7 +50,7 @@ def read(name: str, steps: Sequence[Step]) -> Cluster:
         closed=_openings(old, new),
         objects=[*_shared(machines, commands), *resources.changed(objects)],
         resources=resources.changed([each for each in rest if not _told(name, each, every)]),
-        data=[*_own_data(now["name"], commands), *resources.data(steps)],
+        data=[*_own_data(now["name"], commands, steps), *resources.data(steps)],
         disks=list(_disks(old, new)),
         balancer=resources.operation(steps, _BALANCERS) or _presence(old, new, "balancer"),
         nat=resources.operation(steps, _NATS) or _presence(old, new, "internet"),
@@ -67,13 +70,27 @@ def _told(cluster: str, step: Step, every: Sequence[Node]) -> bool:
     return own in _ROUTINE or (verb in nodes.VERBS and any(slug == each.slug for each in every))
 
 
-def _own_data(name: str, commands: Mapping[str, Step]) -> Iterator[Datum]:
-    if (founders := commands.get("founders")) is None:
-        return
-    if founders.op == "delete":
+def _own_data(name: str, commands: Mapping[str, Step], steps: Sequence[Step]) -> Iterator[Datum]:
+    if _op(commands, "founders") == "delete":
         yield Datum(name=name, what="the whole cluster", deleted=True)
-    elif founders.op == "replace" and any(founders.both("triggers")[1] or ()):
-        yield Datum(name=name, what="all that etcd took after the restored snapshot", deleted=True)
+    if _restores(commands):
+        yield Datum(name=name, what="every change since the restored snapshot", deleted=True)
+    # With no disk of the stack's own, the images are on one machine and do not follow.
+    mount = _op(commands, "registry-mount")
+    if mount in ("delete", "replace") and not any(map(resources.is_disk, steps)):
+        disks = _disks(*commands["outline"].records("stdin"))
+        if not any(each.holder_before == each.holder_after for each in disks):
+            yield Datum(
+                name="registry", what="its images, as they do not leave their node", deleted=True
+            )
+
+
+def _op(commands: Mapping[str, Step], name: str) -> str | None:
+    return commands[name].op if name in commands else None
+
+
+def _restores(commands: Mapping[str, Step]) -> bool:
+    return _op(commands, "restore") in ("create", "replace")
 
 
 def _versions(machines: Machines, objects: Sequence[Step]) -> list[Version]:
@@ -106,7 +123,7 @@ def _openings(own: Outline | None, other: Outline | None) -> list[Opening]:
 
 def _shared(machines: Machines, commands: Mapping[str, Step]) -> Iterator[Resource]:
     """The workloads that kubeadm keeps."""
-    if "publish" not in commands or commands["publish"].op != "update":
+    if _op(commands, "publish") != "update":
         return
     changed = {name for _, own in machines if all(own.digests) for name in own.changed("shared")}
     for name in sorted(changed):

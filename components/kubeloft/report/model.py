@@ -51,7 +51,7 @@ class Node(Record):
 class Stage(Record):
     """`at_once` nodes at a time, or all; in the order given only if `ordered`."""
 
-    action: Literal["found", "servers", "join", "settings", "leave"]
+    action: Literal["found", "restore", "servers", "join", "settings", "leave"]
     nodes: list[str]
     at_once: int | None = None
     ordered: bool = False

@@ -38,7 +38,7 @@ class Steps:
         return [key for key in new if old.get(key) != new[key]]
 
 
-def read(steps: Sequence[Step]) -> list[tuple[Node, Steps]]:
+def read(steps: Sequence[Step], *, restored: bool) -> list[tuple[Node, Steps]]:
     """In the order in which the engine comes to their memberships."""
     by_name = {each.name: each for each in steps if each.type.startswith("command:")}
     found = []
@@ -54,6 +54,8 @@ def read(steps: Sequence[Step]) -> list[tuple[Node, Steps]]:
         node.drained = node.fate in ("leaves", "rejoins")
         if node.fate == "stays":
             _reconfigure(node, own, alone=len(found) == 1)
+            if restored:
+                node.pods, node.units = _pods(node), sorted({*node.units, "kubelet"})
     return found
 
 
@@ -70,6 +72,8 @@ def _reconfigure(node: Node, own: Steps, *, alone: bool) -> None:
     known = bool(was and will) and not own.unfinished
     if own.converge.changes:
         node.pods = own.changed("pods") if known else _pods(node)
+        if "etcd" in node.pods and node.role == "control-plane":  # Its API server steps aside.
+            node.pods = list(dict.fromkeys(["etcd", "kube-apiserver", *node.pods]))
     if own.ready.changes:
         node.units = own.changed("units") if known else ["containerd", "kubelet"]
         node.files = not known or was["settings"] != will["settings"]

@@ -8,6 +8,7 @@ from kubeloft.report.model import Datum, Resource
 from kubeloft.report.steps import Step
 
 _RELEASE = "kubernetes:helm.sh/v3:Release"
+_DISKS = ("Disk", "RegionDisk", "VirtualDisk", "Volume")
 _HOLDERS = {
     "Bucket": "the bucket and all in it",
     "CustomResourceDefinition": "every object of this kind",
@@ -15,8 +16,6 @@ _HOLDERS = {
     "Namespace": "the namespace and all in it",
     "PersistentVolume": "the volume",
     "PersistentVolumeClaim": "the claim, and perhaps its volume",
-    "VirtualDisk": "the disk and all on it",
-    "Volume": "the disk and all on it",
 }
 
 
@@ -25,11 +24,14 @@ def changed(steps: Sequence[Step]) -> list[Resource]:
     return sorted(found, key=lambda each: (each.op, each.type, each.name))
 
 
+def is_disk(step: Step) -> bool:
+    kind = step.type.rpartition(":")[2]
+    return step.name.endswith("-disk") if kind == "Command" else kind in _DISKS
+
+
 def data(steps: Sequence[Step]) -> Iterator[Datum]:
     for each in steps:
-        kind = each.type.rpartition(":")[2]
-        if kind == "Command" and each.name.endswith("-disk"):
-            kind = "Disk"
+        kind = "Disk" if is_disk(each) else each.type.rpartition(":")[2]
         if each.op in ("delete", "replace") and kind in _HOLDERS:
             kept = (each.old or {}).get("retainOnDelete")
             yield Datum(name=each.name, what=_HOLDERS[kind], deleted=not kept)

@@ -7,7 +7,7 @@ from kubeloft.report.model import Count, Node, Stage
 _ARRIVING = ("joins", "rejoins")
 
 
-def stages(nodes: Sequence[Node], at_once: int) -> list[Stage]:
+def stages(nodes: Sequence[Node], at_once: int, *, restored: bool) -> list[Stage]:
     servers = [each for each in nodes if each.role != "worker"]
     workers = [each for each in nodes if each.role == "worker"]
 
@@ -23,8 +23,8 @@ def stages(nodes: Sequence[Node], at_once: int) -> list[Stage]:
     workers.sort(key=lambda each: (each.pool, len(each.id), each.id))
     first = names(servers, lambda each: each.fate in _ARRIVING or each.pods)
     found = [
-        Stage(action="found", nodes=first)
-        if all(each.fate == "joins" for each in servers)
+        Stage(action="restore" if restored else "found", nodes=first)
+        if restored or all(each.fate == "joins" for each in servers)
         else Stage(action="servers", nodes=first, at_once=1, ordered=True),
         Stage(action="join", nodes=names(workers, lambda each: each.fate in _ARRIVING)),
         Stage(action="settings", nodes=names(servers, unsettled), at_once=1),

@@ -96,6 +96,7 @@ def _stage(stage: Stage, nodes: dict[str, Node]) -> Item:
     who = "Workers" if own[0].role == "worker" else "Servers"
     title = {
         "found": "Servers found the cluster",
+        "restore": "Servers go back to the snapshot",
         "servers": "The control plane and etcd change",
         "join": "Workers join",
         "settings": f"{who} take their settings",
@@ -117,7 +118,7 @@ def _doings(stage: Stage, node: Node, every: Iterable[Node]) -> Line:
     if node.fate == "joins":
         old = [each.name for each in every if each.id == node.id and each.fate == "leaves"]
         return ["joins, to replace ", *_listed(old)] if old else ["joins"]
-    if stage.action == "servers":
+    if stage.action in ("servers", "restore"):
         return [f"{restart} {', '.join(node.pods)}"]
     doings = [
         "drained" * node.drained,
@@ -141,7 +142,7 @@ def _service(cluster: Cluster) -> Iterator[Item]:
         elif count.after:
             yield Item([f"{name}: {count.after} after"])
     if cluster.outage:
-        yield Item(["The API pauses while a server is down: too few others remain."])
+        yield Item(["The API pauses. Running pods go on; those that hold a lease may restart."])
 
 
 def _versions(cluster: Cluster) -> Iterator[Item]:
