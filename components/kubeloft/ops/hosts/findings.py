@@ -94,7 +94,7 @@ def _room(seen: Seen, host: Request) -> Pairs:
         yield f"/var/lib has {free:.1f} GiB free", f"free {_FREE_GIB} GiB or more"
     for each in seen.all("bad-disk"):
         kind = "block device" if each.startswith("/dev/") else "folder"
-        yield f"{each} is not a {kind}", "correct `registry.hostPath` or `registry.node`"
+        yield f"{each} is not a {kind}", "correct `platform.registryPath` or `registry.node`"
 
 
 def _membership(request: Request, seen: Seen, before: Mapping[str, Any]) -> Pairs:

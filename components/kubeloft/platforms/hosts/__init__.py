@@ -3,7 +3,7 @@
 from pulumi import ResourceOptions
 
 from kubeloft import step
-from kubeloft.infra import Infrastructure, Machine
+from kubeloft.infra import Attachment, Infrastructure, Machine
 from kubeloft.plan import Plan
 from kubeloft.platforms import endpoint
 from kubeloft.platforms.hosts import logins, requests
@@ -39,4 +39,8 @@ def build(name: str, plan: Plan, opts: ResourceOptions) -> Infrastructure:
             login=access[node.id],
             after=[claimed],
         )
-    return Infrastructure(machines, **endpoint.addresses(plan, machines))
+    disks = {}
+    for disk in plan.disks:
+        holder, path = machines[disk.holder.id], spec.registry_path
+        disks[disk.name] = Attachment(f"{holder.instance} {path}", path, holder.after)
+    return Infrastructure(machines, disks=disks, **endpoint.addresses(plan, machines))

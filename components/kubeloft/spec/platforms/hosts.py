@@ -1,6 +1,5 @@
 """The `hosts` platform: machines that exist already, reached over SSH."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -55,7 +54,15 @@ HostKey = Annotated[str, AfterValidator(_host_key)]
 LoginKey = Annotated[
     SecretStr, AfterValidator(lambda key: SecretStr(login_key(key.get_secret_value())))
 ]
-_ERASED = re.compile(r"/(var/lib/(kubeloft|kubelet|containerd|etcd|cni)|opt/kubeloft)(/|$)")
+RegistryPath = Annotated[
+    str,
+    matching(
+        rf"(?!.*/\.\.?(/|$))(?!{_ERASED}(/|$))(/[-\w.:+@=]+){{2,}}/?",
+        "expected a device such as /dev/disk/by-id/wwn-0x5000, or a folder of its own such as "
+        "/srv/registry",
+    ),
+    AfterValidator(lambda path: path.rstrip("/")),
+]
 
 
 class Access(Spec):
@@ -119,6 +126,10 @@ class Hosts(PlatformSpec):
     firewall: bool = Field(
         default=True, description="Put the cluster's rules into each host's firewall."
     )
+    registry_path: RegistryPath = Field(
+        default="/var/lib/kubeloft-registry",
+        description="The device or folder, on the registry's host, that holds its images.",
+    )
     mtu: Whole = Field(default=1500, ge=1280, le=9216, description="Of the link between hosts.")
     routed_pods: bool = Field(
         default=True, description="That link carries packets with pod addresses."
@@ -143,13 +154,7 @@ class Hosts(PlatformSpec):
         return self.api_address
 
     def spec_problems(self, name: str, spec: "ClusterSpec") -> Sequence[str]:
-        found = [*self._pairing(spec), *self._addresses(spec.network.nodes), *self._twins()]
-        if spec.registry and _ERASED.match(folder := spec.registry.folder):
-            found.append(
-                f"registry.hostPath: {folder} is erased when its host is reset; choose a folder "
-                "of its own, such as /srv/registry"
-            )
-        return found
+        return [*self._pairing(spec), *self._addresses(spec.network.nodes), *self._twins()]
 
     def _pairing(self, spec: "ClusterSpec") -> Iterator[str]:
         ids = [f"{name}-{key}" for name, pool in spec.pools.items() for key in pool.members()]
