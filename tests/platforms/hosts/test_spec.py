@@ -72,7 +72,7 @@ def plan(edits=None):
         ({"platform.apiAddress": {"floating": "192.0.2.9", "external": "a.example"}}, "keep one"),
         ({"platform.apiAddress": {"routerId": 7}}, "`routerId` is for `floating`"),
         ({"pools.apps.size": "large"}, "pools.apps.size: kubeloft makes no machine here"),
-        ({"registry.hostPath": "/var/lib/kubelet/images"}, "is erased when its host is reset"),
+        ({"platform.registryPath": "/var/lib/kubelet/images"}, "or a folder of its own"),
         ({"network.nodes": None}, "network.nodes: missing"),
     ],
 )

@@ -141,7 +141,7 @@ def _network(request: Request, seen: Seen, host: Request) -> Pairs:
             has = ", ".join(str(each.ip) for each in links)
             yield f"no interface has {address}; it has {has}", "correct its `address` or `login`"
             continue
-        if (mtu := int(seen.pairs("link").get(links[own], request["mtu"]))) < request["mtu"]:
+        if (mtu := int(seen.pairs("link").get(links[own]) or request["mtu"])) < request["mtu"]:
             yield f"{links[own]} has an MTU of {mtu}", f"set `platform.mtu: {mtu}`, or raise it"
         floating = request["floating"] and ip_address(request["floating"])
         holds = host["role"] == "control-plane" and floating and floating.version == own.version

@@ -39,8 +39,5 @@ def build(name: str, plan: Plan, opts: ResourceOptions) -> Infrastructure:
             login=access[node.id],
             after=[claimed],
         )
-    disks = {}
-    for disk in plan.disks:
-        holder, path = machines[disk.holder.id], spec.registry_path
-        disks[disk.name] = Attachment(f"{holder.instance} {path}", path, holder.after)
+    disks = {"registry": Attachment(spec.registry_path, spec.registry_path)}
     return Infrastructure(machines, disks=disks, **endpoint.addresses(plan, machines))

@@ -26,8 +26,9 @@ def check(plan: Plan, spec: Hosts, logins: Mapping[str, Login]) -> dict[str, Any
     floating, facts = spec.api_address.floating, plan.facts
     return {
         "hosts": {
-            node.id: _host(plan, spec, node, logins[node.id])
+            node.id: _host(spec, node, logins[node.id])
             | {"instance": instance(spec, node), "role": node.role, "arch": node.arch}
+            | {"disk": spec.registry_path if node == plan.registry_node else ""}
             for node in plan.nodes
         },
         "listens": {role: _listens(plan, spec, role) for role in ROLES},
@@ -47,20 +48,19 @@ def check(plan: Plan, spec: Hosts, logins: Mapping[str, Login]) -> dict[str, Any
 
 
 def claim(plan: Plan, spec: Hosts, node: Node, login: Login) -> dict[str, Any]:
-    return _host(plan, spec, node, login) | {
+    return _host(spec, node, login) | {
         "id": node.id,
         "again": [*node.generation, node.repair],
         "firewall": hostfirewall.values(plan, node.role) if spec.firewall else {},
     }
 
 
-def _host(plan: Plan, spec: Hosts, node: Node, login: Login) -> dict[str, Any]:
+def _host(spec: Hosts, node: Node, login: Login) -> dict[str, Any]:
     host = spec.hosts[node.id]
     return {
         "login": login.connection(),
         "addresses": [str(each) for each in host.address],
         "wipe": host.wipe,
-        "disk": spec.registry_path if node == plan.registry_node else "",
     }
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
+from kubeloft.addons.registry import HOST_PATH
 from kubeloft.model import Host, Ip, Line, Many, Network, Port, Spec, Whole, host_port, matching
 from kubeloft.needs import Fabric
 from kubeloft.spec.endpoint import ApiAddress
@@ -54,6 +55,7 @@ HostKey = Annotated[str, AfterValidator(_host_key)]
 LoginKey = Annotated[
     SecretStr, AfterValidator(lambda key: SecretStr(login_key(key.get_secret_value())))
 ]
+_ERASED = "/(var/lib/(kubeloft|kubelet|containerd|etcd|cni)|opt/kubeloft)"  # By a reset.
 RegistryPath = Annotated[
     str,
     matching(
@@ -127,7 +129,7 @@ class Hosts(PlatformSpec):
         default=True, description="Put the cluster's rules into each host's firewall."
     )
     registry_path: RegistryPath = Field(
-        default="/var/lib/kubeloft-registry",
+        default=HOST_PATH,
         description="The device or folder, on the registry's host, that holds its images.",
     )
     mtu: Whole = Field(default=1500, ge=1280, le=9216, description="Of the link between hosts.")
