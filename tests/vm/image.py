@@ -63,5 +63,5 @@ def ensure():
 
 
 def _as_root(*command):
-    done = subprocess.run([*SUDO, "nice", "-n19", *command], capture_output=True, text=True)
+    done = subprocess.run([*SUDO, *command], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
