@@ -40,7 +40,7 @@ def attach(site: Site, disk: Disk, holder: Machine) -> Attachment:
         opts=site.with_options(ResourceOptions(delete_before_replace=True)),
     )
     path = volume.id.apply(lambda id: _LINK + id.replace("-", ""))
-    return Attachment(id=attachment.id, path=path, after=[attachment])
+    return Attachment(id=attachment.id, path=path, after=[attachment], noise=True)
 
 
 def _attachable(disk: Disk, id: str, zone: str) -> str:
