@@ -1,0 +1,89 @@
+"""The API's address: an Octavia load balancer, or a port that the control plane shares."""
+
+from pulumi import Input, Output, Resource
+from pulumi_openstack import loadbalancer, networking
+
+from kubeloft.needs import API_PORT
+from kubeloft.platforms.openstack.network import Network
+from kubeloft.platforms.openstack.site import Site
+
+_IDLE_MS = 3_600_000  # Octavia's 50 s would cut watches and shells.
+
+
+class Balancer:
+    def __init__(self, site: Site, network: Network) -> None:
+        self._site, self._network, spec = site, network, site.spec
+        self._pool: loadbalancer.Pool | None = None
+        self.ready: list[Resource] = []
+        # Workers call the private address, which takes neither the router nor a hairpin.
+        port, self.inner_address = self._balancer() if spec.octavia else self._shared_port()
+        self.address = self.inner_address
+        if spec.api == "public":
+            self.address = network.floating_ip("api", port, site.protect)
+
+    def add(self, part: str, address: Output[str]) -> list[Resource]:
+        """One member for each machine, so an old one stays until its successor serves."""
+        if not self._pool:
+            return []
+        member = loadbalancer.Member(
+            pool_id=self._pool.id,
+            address=address,
+            protocol_port=API_PORT,
+            subnet_id=self._network.subnet_id,
+            **self._site.named(part),
+        )
+        return [member]
+
+    def _shared_port(self) -> tuple[Output[str], Input[str]]:
+        """It is bound to no server. It reserves the address, and gives a floating IP a target."""
+        site, api = self._site, self._site.spec.api_address
+        assert api
+        port = networking.Port(
+            network_id=self._network.id,
+            fixed_ips=[{"subnet_id": self._network.subnet_id, "ip_address": str(api.floating)}],
+            no_security_groups=True,
+            **site.named("api", protect=site.protect),
+        )
+        self.ready.append(port)
+        return port.id, str(api.floating)
+
+    def _balancer(self) -> tuple[Output[str], Input[str]]:
+        site, proxy = self._site, self._site.spec.octavia == "amphora"
+        balancer = loadbalancer.LoadBalancer(
+            vip_subnet_id=self._network.subnet_id,
+            loadbalancer_provider=site.spec.octavia,
+            **site.named("api", depends_on=[self._network.way_out], protect=site.protect),
+        )
+        # OVN's provider has no allow-list and no timeouts, one method, and only TCP checks.
+        listener = loadbalancer.Listener(
+            loadbalancer_id=balancer.id,
+            protocol="TCP",
+            protocol_port=API_PORT,
+            allowed_cidrs=self._clients() if proxy else None,
+            timeout_client_data=_IDLE_MS if proxy else None,
+            timeout_member_data=_IDLE_MS if proxy else None,
+            **site.named("api"),
+        )
+        self._pool = loadbalancer.Pool(
+            listener_id=listener.id,
+            protocol="TCP",
+            lb_method="LEAST_CONNECTIONS" if proxy else "SOURCE_IP_PORT",
+            **site.named("api"),
+        )
+        monitor = loadbalancer.Monitor(
+            pool_id=self._pool.id,
+            type="HTTPS" if proxy else "TCP",
+            url_path="/readyz" if proxy else None,
+            delay=5,
+            timeout=4,
+            max_retries=2,
+            max_retries_down=2,
+            **site.named("api"),
+        )
+        self.ready.append(monitor)
+        return balancer.vip_port_id, balancer.vip_address
+
+    def _clients(self) -> list[str]:
+        plan = self._site.plan
+        ranges = {plan.facts.nodes[0], *plan.spec.network.admin_access}
+        return sorted(str(each) for each in ranges if each.version == 4)

@@ -1,0 +1,106 @@
+"""Clones of a template, which cloud-init sets up from their guestinfo keys."""
+
+import json
+from base64 import b64encode
+from collections.abc import Mapping
+
+import pulumi_vsphere as vsphere
+from pulumi import Output
+
+from kubeloft.infra import Machine
+from kubeloft.plan import Node
+from kubeloft.platforms.cloud import Access
+from kubeloft.platforms.vsphere.site import Site
+from kubeloft.spec.platforms.machines import shape_of
+
+_DISK_GB = 50
+# A change to any of these reboots, moves or replaces a machine.
+_FROZEN = [
+    "cdroms",
+    "clone",
+    "datastoreId",
+    "disks",
+    "efiSecureBootEnabled",
+    "enableDiskUuid",
+    "extraConfig",
+    "firmware",
+    "guestId",
+    "memory",
+    "networkInterfaces",
+    "numCpus",
+    "scsiType",
+]
+
+
+def clone(site: Site, node: Node, address: Output[str], access: Access) -> Machine:
+    assert node.machine.image
+    template = site.template(node.machine.image)
+    cpus, memory = shape_of(node.machine.size or ("2x4" if node.is_server else "4x8"))
+    disk = template.disks[0]
+    vm = vsphere.VirtualMachine(
+        f"{site.name}-{node.slug}",
+        name=node.name,
+        annotation=f"A node of the kubeloft cluster {site.plan.name}.",
+        folder=site.spec.folder,
+        resource_pool_id=site.pool_id,
+        datastore_id=site.datastore_id,
+        num_cpus=cpus,
+        memory=memory,
+        clone={"template_uuid": template.id},
+        guest_id=template.guest_id,
+        firmware=template.firmware,
+        efi_secure_boot_enabled=template.efi_secure_boot_enabled,
+        scsi_type=template.scsi_type,
+        disks=[
+            {
+                "label": "disk0",
+                "size": disk.size.apply(lambda own: max(own, node.machine.disk_gb or _DISK_GB)),
+                "thin_provisioned": disk.thin_provisioned,
+                "eagerly_scrub": disk.eagerly_scrub,
+            }
+        ],
+        enable_disk_uuid=True,  # It gives each disk a stable name in the guest.
+        cdroms=[{"client_device": True}],  # The provider wants one for a template from an OVA.
+        network_interfaces=[{"network_id": site.network_id, "adapter_type": "vmxnet3"}],
+        extra_config={
+            "guestinfo.metadata": address.apply(lambda own: _encoded(_metadata(site, node, own))),
+            "guestinfo.metadata.encoding": "base64",
+            "guestinfo.userdata": access.user_data(node.name).apply(_encoded),
+            "guestinfo.userdata.encoding": "base64",
+        },
+        wait_for_guest_net_timeout=0,  # The address is known, and `reach` does the waiting.
+        opts=site.options(ignore_changes=_FROZEN),
+    )
+    login, reached = access.reach(node.name, vm.id, address, bastion=None, after=())
+    return Machine(vm.id, node.name, [address], login, after=[reached])
+
+
+def keep_apart(site: Site, machines: Mapping[str, Machine]) -> None:
+    for role in ("control-plane", "etcd"):
+        members = [machines[node.id].instance for node in site.plan.nodes if node.role == role]
+        if len(members) > 1:  # vCenter takes no rule for one machine.
+            vsphere.ComputeClusterVmAntiAffinityRule(
+                f"{site.name}-{role}",
+                name=f"kubeloft-{site.plan.name}-{role}",
+                compute_cluster_id=site.cluster.id,
+                virtual_machine_ids=members,
+                opts=site.opts,
+            )
+
+
+def _metadata(site: Site, node: Node, address: str) -> str:
+    spec = site.spec
+    link = {
+        # Not by name, which follows its PCI slot, and a new controller may move that.
+        "match": {"driver": "vmxnet3"},
+        "addresses": [f"{address}/{site.plan.facts.nodes[0].prefixlen}"],
+        "routes": [{"to": "0.0.0.0/0", "via": str(spec.gateway)}],
+        "nameservers": {"addresses": [str(each) for each in spec.nameservers]},
+        "mtu": spec.mtu,
+    }
+    network = {"version": 2, "ethernets": {"node": link}}
+    return json.dumps({"instance-id": node.name, "local-hostname": node.name, "network": network})
+
+
+def _encoded(text: str) -> str:
+    return b64encode(text.encode()).decode()
