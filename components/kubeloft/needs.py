@@ -30,6 +30,7 @@ class Fabric:
     cloud: bool = False  # Others can reach it, so `adminAccess` is required.
     reuses_machines: bool = False  # A new generation is the same machine, wiped.
     shared_kernel: bool = False  # Machines are user namespaces: no modules, swap or eBPF.
+    guarded_nodes: bool = False  # It has no firewall, so each node enforces the rules itself.
     external_cloud_provider: bool = False  # A cloud controller manager initialises the nodes.
     metadata_services: tuple[str, ...] = ()  # Addresses that pods may reach for DNS alone.
     zones: tuple[str, ...] = ()  # Where nodes go unless their pool says otherwise.
