@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pulumi import Input, Output, ResourceOptions
+from pulumi.runtime.config import is_config_secret
 
 from kubeloft import step
 from kubeloft.infra import Infrastructure
@@ -14,7 +15,12 @@ from kubeloft.render.payload import Payload
 
 def cluster(name: str, plan: Plan, infra: Infrastructure, opts: ResourceOptions) -> None:
     """Right after the firewall, so that it is true of a run that fails later, too."""
-    step.marker(f"{name}-outline", outline.cluster(plan), step.after(opts, *infra.after))
+    secret = [key for key in ("cni", "network", "pools") if is_config_secret(f"kubeloft:{key}")]
+    step.marker(
+        f"{name}-outline",
+        outline.cluster(plan) | {"secret": secret},
+        step.after(opts, *infra.after),
+    )
 
 
 def member(node: Node) -> dict[str, Input[str]]:

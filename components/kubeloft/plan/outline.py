@@ -1,6 +1,6 @@
 """What the state records so that a preview's steps can be read in an operator's terms.
 
-These records are not encrypted: they hold no secret, and no setting that could be one.
+These records are not encrypted: of the settings they hold only names, versions, ranges and labels.
 """
 
 from typing import Any

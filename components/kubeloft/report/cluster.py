@@ -36,7 +36,7 @@ def read(name: str, steps: Sequence[Step]) -> Cluster:
     no_quorum = any(size < 3 for size in rollout.sizes_when_one_is_down(members, "etcd"))
     objects = [each for each in steps if each.type.startswith("kubernetes:")]
     rest = [s for s in steps if not s.type.startswith(("kubernetes:", "pulumi:providers:"))]
-    return Cluster(
+    found = Cluster(
         name=now["name"],
         platform=now["platform"],
         nodes=every,
@@ -55,6 +55,18 @@ def read(name: str, steps: Sequence[Step]) -> Cluster:
         balancer=resources.operation(steps, _BALANCERS) or _presence(old, new, "balancer"),
         nat=resources.operation(steps, _NATS) or _presence(old, new, "internet"),
     )
+    _hide(found, {key for each in (old, new) if each for key in each.get("secret", ())})
+    return found
+
+
+def _hide(cluster: Cluster, secret: set[str]) -> None:
+    """A program learns which keys hold a secret, but not where in them it is."""
+    if secret & {"cni", "network"}:
+        for each in (*cluster.opened, *cluster.closed):
+            each.source = "[secret]" if "/" in each.source else each.source
+    if "pools" in secret:
+        for node in cluster.nodes:
+            node.marks = [re.sub("=[^:]+", "=[secret]", each) for each in node.marks]
 
 
 def _is_command(step: Step) -> bool:
