@@ -1,6 +1,8 @@
-"""The node's snapshot script, run by real bash against a real etcd, and read back in Python."""
+"""The nodes' scripts for their store, run by real bash against a real etcd."""
 
+import json
 import os
+import shutil
 import subprocess
 from dataclasses import replace
 
@@ -17,12 +19,15 @@ from tests.support import sites, stores
 from tests.support.clusters import pools
 
 pytestmark = pytest.mark.engine
+CLIENT = "control/etc/kubernetes/apiserver/etcd"
 # What the rest of a node would supply: no API to ask, and no proxy.
 NODE = """
 set -Eeuo pipefail
 kube() { false; }
 with_proxy() { "$@"; }
-joined() { true; }
+joined() { [[ ! ${NEW-} ]]; }
+runs_etcd() { true; }
+check_version() { true; }
 active_version() { echo 1.34.3; }
 trap 'fail "$BASH_COMMAND"' ERR
 exec 3>&1 >&2
@@ -50,19 +55,24 @@ class Node:
             "pki/etcd/healthcheck-client.key": etcd.client.key,
             "apiserver/encryption.yaml": "the keys to the Secrets",
             "kubeadm.yaml": "",
+            f"{CLIENT}-ca.crt": etcd.pki.ca.cert,
+            f"{CLIENT}-client.crt": etcd.client.cert,
+            f"{CLIENT}-client.key": etcd.client.key,
         }
         for path, text in files.items():
             (folder / path).parent.mkdir(exist_ok=True, parents=True)
             (folder / path).write_text(text)
         self.values = store.values(site) | {
             **dict.fromkeys(("STATE", "STAGED", "K"), str(folder)),
+            **{"ROLE": "control-plane", "VERSION": "1.34.3", "PATIENCE": 1, "URL_HOST": "node"},
             "NODE": site.name,
             "ETCD_TOOLS": str(etcd.folder),
             "ETCD_URLS": [etcd.url],
         }
 
     def run(self, verb, **values):
-        parts = (script("lib/common"), shell_values(self.values | values), script("lib/snapshots"))
+        names = ("lib/etcd", "lib/store", "lib/snapshots", "restore")
+        parts = (script("lib/common"), shell_values(self.values | values), *map(script, names))
         return subprocess.run(
             ["bash", "-c", "".join(parts) + NODE + verb],
             env={"PATH": os.defpath},
@@ -159,3 +169,43 @@ def test_a_snapshot_that_fails_replaces_no_older_one(tmp_path, etcd):
 
     assert node.run("snapshot", KIND="manual").returncode == 1
     assert list((tmp_path / "snapshots").iterdir()) == [older]
+
+
+def test_a_staged_restore_starts_at_the_revision_asked_for(taken, etcd):
+    node, file = taken
+    shutil.copy(file, node.folder / "restore.snapshot")
+    values = {"MEMBERS": "demo-control-1=https://node:2380", "REQUEST": "a", "REVISION": 10**14}
+    done = node.run("restore_stage", PASSPHRASE=store.passphrase(node.pki), **values)
+    assert not done.returncode, done.stderr
+
+    database = node.folder / "restore/etcd/member/snap/db"
+    status = [etcd.folder / "etcdutl", "snapshot", "status", "--write-out=json", database]
+    assert json.loads(subprocess.check_output(status))["revision"] == 10**14
+
+
+def test_a_second_attempt_at_a_restore_keeps_the_original_data(tmp_path, etcd):
+    node = Node(tmp_path, etcd)
+    (tmp_path / "etcd/original").mkdir(parents=True)
+    for attempt in ("first", "second"):
+        (tmp_path / "restore/etcd" / attempt).mkdir(parents=True)
+        assert not node.run("sync() { true; }; restore_swap", REQUEST="a").returncode
+
+    found = sorted(str(each.relative_to(tmp_path)) for each in tmp_path.glob("etcd*/*"))
+    assert found == ["etcd.before-a/original", "etcd/second"]
+
+
+def test_an_external_prefix_is_one_clusters_alone(tmp_path, etcd):
+    node = Node(tmp_path, etcd)
+
+    def refusal(prefix, **values):
+        failure = tmp_path / "failure"
+        failure.unlink(missing_ok=True)
+        failed = node.run("prepare_store", EXTERNAL=prefix, **values).returncode
+        return failure.read_text() if failed else None
+
+    assert "none of this cluster's data" in refusal("/free")
+    assert refusal("/free", NEW="yes") is None
+    assert refusal("/free") is None
+    assert "another cluster's data" in refusal("/free", NEW="yes", OWNER="other")
+    assert "another cluster's data" in refusal("/registry", NEW="yes")
+    assert etcd.ctl("get", "/registry", "--prefix", "--keys-only").split() == ["/registry/proof"]
