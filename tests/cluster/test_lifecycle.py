@@ -105,9 +105,7 @@ def test_a_node_port_answers_from_outside_and_an_unplanned_port_does_not(stack):
 
 def logins(stack, node):
     """How many there have been, with the one that asks."""
-    return int(
-        stack.on(node, "journalctl --sync; journalctl -u ssh | grep -c 'Accepted publickey'")
-    )
+    return int(stack.on(node, "journalctl --sync; journalctl -ocat -ussh | grep -c ^Accepted"))
 
 
 def test_a_second_up_changes_nothing_and_logs_in_nowhere(stack):
