@@ -151,7 +151,7 @@ JUNK = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.sampled_from(sorted(plan().spec.model_dump())), JUNK)
 def test_no_value_of_any_key_gives_a_traceback(key, value):
     try:

@@ -38,7 +38,7 @@ def up(*, stack: str | None = None, yes: bool = False) -> None:
     workspace.write_private(project.kubeconfig, live.outputs["kubeconfig"])
     show_nodes(live)
     program = "scripts/env" if (project.root / "scripts/env").exists() else "kubeloft env"
-    named = f"--stack {shlex.quote(project.stack)}"
+    named = f"--stack {shlex.quote(stack or project.name)}"
     print(
         f"\nThe API is at {live.outputs['apiEndpoint']}. To reach the cluster:\n"
         f'  eval "$({program} {named})"\n'
@@ -58,7 +58,7 @@ def down(*, stack: str | None = None, yes: bool = False) -> None:
     project = Project.find(stack)
     engine = Engine(project)
     if not engine.exists():
-        print(f"The stack {project.stack!r} has no cluster.")
+        print(f"The stack {project.name!r} has no cluster.")
         return
     if local := _is_local(engine):
         setup.ask_for_sudo()

@@ -94,12 +94,12 @@ class Engine:
         return values, [key for key, each in found.items() if each["secret"]]
 
     def outputs(self) -> dict[str, Any]:
-        stack = self.project.stack
+        stack, name = self.project.stack, self.project.name
         found: dict[str, Any] = {}
         if self.exists():
             found = json.loads(self.ask("stack", "output", "--json", "--show-secrets", "-s", stack))
         if "kubeconfig" not in found:
-            raise KubeloftError(f"The stack {stack!r} has no cluster; run `kubeloft up` first.")
+            raise KubeloftError(f"The stack {name!r} has no cluster; run `kubeloft up` first.")
         return found
 
     @contextmanager

@@ -18,9 +18,8 @@ def environment(root: Path, settings: Mapping[str, Any]) -> dict[str, str]:
     """A file backend and a passphrase, each unless the user has their own."""
     found = {}
     if is_ours(root, settings):
-        state = folder(root) / "state"
-        state.mkdir(exist_ok=True)
-        found["PULUMI_BACKEND_URL"] = f"file://{state}"
+        (folder(root) / "state").mkdir(exist_ok=True)
+        found["PULUMI_BACKEND_URL"] = _backend(root, settings)
     if "PULUMI_CONFIG_PASSPHRASE" not in os.environ and not _users("PULUMI_CONFIG_PASSPHRASE_FILE"):
         passphrase = folder(root) / "passphrase"
         with suppress(FileExistsError), open(passphrase, "x", opener=_private) as file:
@@ -35,8 +34,8 @@ def is_ours(root: Path, settings: Mapping[str, Any]) -> bool:
     # A later `pulumi login` for some other project must not hide this one's clusters.
     if (root / FOLDER / "state").exists():
         return True
-    logged_in = _read(tools.pulumi_home() / "credentials.json").get("current", "")
-    return not os.environ.get("PULUMI_ACCESS_TOKEN") and (not logged_in or FOLDER in logged_in)
+    login = _login()
+    return not os.environ.get("PULUMI_ACCESS_TOKEN") and (not login or f"/{FOLDER}/" in login)
 
 
 def folder(root: Path) -> Path:
@@ -55,13 +54,26 @@ def selected(root: Path, settings: Mapping[str, Any]) -> str | None:
     """The stack of `pulumi stack select`. It is read from its file, as Pulumi may not be set up."""
     digest = hashlib.sha1(bytes(root / "Pulumi.yaml"), usedforsecurity=False).hexdigest()
     file = tools.pulumi_home() / "workspaces" / f"{settings.get('name')}-{digest}-workspace.json"
-    return os.environ.get("PULUMI_STACK") or _read(file).get("stack")
+    found = _read(file)
+    for_backend = found.get("stacks", {}).get(_backend(root, settings), found.get("stack"))
+    return os.environ.get("PULUMI_STACK") or for_backend
 
 
-def _users(variable: str) -> bool:
-    """Whether the user set it, and not `kubeloft env`, perhaps for another project."""
+def _backend(root: Path, settings: Mapping[str, Any]) -> str:
+    if is_ours(root, settings):
+        return f"file://{root / FOLDER}/state"
+    named = _users("PULUMI_BACKEND_URL") or settings.get("backend", {}).get("url")
+    return named or _login() or "https://api.pulumi.com"
+
+
+def _login() -> str:
+    return str(_read(tools.pulumi_home() / "credentials.json").get("current", ""))
+
+
+def _users(variable: str) -> str:
+    """Its value if the user set it, and not `kubeloft env`, perhaps for another project."""
     value = os.environ.get(variable, "")
-    return bool(value) and f"/{FOLDER}/" not in value
+    return "" if f"/{FOLDER}/" in value else value
 
 
 def _read(file: Path) -> dict[str, Any]:
