@@ -1,8 +1,9 @@
 """The subjects of the contract tests, which check what every platform promises on its graph.
 
 Each `<kind>/harness.py` beside this file gives `CONFIG`, `outputs` and `calls` (see
-tests/support/recording.py). It may also give `prints`; `SIZE` and `IMAGE`, valid values other than
-its defaults; `STACK`, top-level keys that its stacks need; and `VARIANTS`, other settings by label.
+tests/support/recording.py). It may also give `prints`; `prepare`, to install what it needs; `SIZE`
+and `IMAGE`, valid values other than its defaults; `STACK`, top-level keys that its stacks need; and
+`VARIANTS`, other settings by label.
 """
 
 import re
@@ -35,13 +36,24 @@ class Subject:
         return stack(self.platform | (platform or {}), **keys)
 
     def record(self, name="demo", calls=None, **keys):
+        getattr(self.harness, "prepare", lambda: None)()
         return record(
             self.config(**keys),
             calls=calls or self.harness.calls,
             outputs=self.harness.outputs,
-            prints=getattr(self.harness, "prints", None),
+            prints=getattr(self.harness, "prints", _prints),
             name=name,
         )
+
+    @property
+    def boots(self):
+        """It starts machines from an image, and gives them their keys at their first boot."""
+        return not (self.fabric.reuses_machines or self.fabric.shared_kernel)
+
+
+def _prints(inputs):
+    """A step that attaches a disk prints its path."""
+    return "/dev/disk/by-id/registry" if " attach-" in inputs.get("create", "") else ""
 
 
 def _subjects():
@@ -61,18 +73,21 @@ def settings_of(subject):
 SUBJECTS = list(_subjects())
 
 
-def case(subject, *values, label=""):
-    marks = [pytest.mark.slow] if subject.variant else []
+def case(subject, *values, label="", edits=True):
+    """A cloud's graph takes a second or two to record, so CI checks only its unedited one."""
+    marks = [pytest.mark.slow] if subject.variant or (edits and subject.fabric.cloud) else []
     return pytest.param(subject, *values, id=subject.id + label, marks=marks)
 
 
-def on(condition=lambda subject: True):
-    return pytest.mark.parametrize("subject", [case(each) for each in SUBJECTS if condition(each)])
+def on(condition=lambda subject: True, edits=True):
+    chosen = [case(each, edits=edits) for each in SUBJECTS if condition(each)]
+    return pytest.mark.parametrize("subject", chosen)
 
 
-everywhere = on()
+everywhere = on(edits=False)
 where_machines_are_made = on(lambda subject: not subject.fabric.reuses_machines)
-where_disks_persist = on(lambda subject: subject.fabric.persistent_disks)
+# A host that is reused keeps its own disk, which is no resource.
+where_disks_move = on(lambda s: s.fabric.persistent_disks and not s.fabric.reuses_machines)
 
 
 @cache

@@ -62,7 +62,7 @@ def test_every_login_pins_a_host_key_of_its_own(subject):
         load_ssh_private_key(login.private_key.encode(), None)
 
 
-@on(lambda subject: subject.fabric.cloud)
+@on(lambda subject: subject.boots, edits=False)
 def test_nothing_logs_in_before_the_boot_host_key_is_replaced(subject):
     graph = base(subject)
     steps = [r for r in graph.of_type(COMMAND) if r.inputs.get("create", "").endswith(" reach")]
@@ -76,7 +76,7 @@ def test_nothing_logs_in_before_the_boot_host_key_is_replaced(subject):
             assert graph.waits_for(own, by_host[bastion.host])
 
 
-@everywhere
+@on()
 def test_names_start_with_the_prefix_and_every_resource_takes_the_options(subject):
     graph = subject.record(name="other")
     parents = {each.urn: each.parent for each in graph.resources}
@@ -97,7 +97,7 @@ def test_protection_is_on_request_only(subject):
     assert not [each for each in base(subject).resources if each.protect]
 
 
-@everywhere
+@on()
 def test_no_input_holds_a_time_a_random_value_or_a_local_path(subject):
     first, second = base(subject), subject.record()
     today = datetime.date.today()

@@ -45,7 +45,7 @@ def test_a_change_of_membership_touches_no_other_machine(subject, pools):
 def _replacements():
     for subject in (each for each in SUBJECTS if not each.fabric.reuses_machines):
         edits = {"generation": 2}
-        if subject.fabric.cloud:
+        if subject.boots:
             edits["size"] = getattr(subject.harness, "SIZE", "larger")
             edits["image"] = getattr(subject.harness, "IMAGE", "debian-13")
         if len(zones := sorted(subject.fabric.zones)) > 1:
@@ -70,7 +70,7 @@ def test_a_changed_machine_is_a_new_resource_beside_the_old(subject, edit):
 def test_a_newer_image_replaces_nothing(subject):
     def newer(token, args):
         answer = copy.deepcopy(subject.harness.calls(token, args))
-        if re.search("ami|image", token.rpartition(":")[2], re.IGNORECASE):
+        if re.search("ami|image|VirtualMachine", token.rpartition(":")[2], re.IGNORECASE):
             answer |= {key: f"{answer[key]}1" for key in {"id", "imageId", "selfLink"} & {*answer}}
         return answer
 
@@ -87,7 +87,7 @@ def test_a_new_ssh_key_replaces_nothing(subject):
         assert machine.login.host_key == old.infrastructure.machines[id].login.host_key
 
 
-@on(lambda subject: subject.fabric.cloud)
+@on(lambda subject: subject.boots)
 def test_a_release_with_other_user_data_replaces_nothing(subject, monkeypatch):
     old = base(subject)
     monkeypatch.setattr(userdata, "HOST_KEY", "/etc/ssh/elsewhere")

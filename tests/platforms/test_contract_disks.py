@@ -1,20 +1,20 @@
 """The registry's disk outlives its holder, on every platform that has disks."""
 
-from tests.platforms.contract import POOLS, REGISTRY, base, changes, where_disks_persist
+from tests.platforms.contract import POOLS, REGISTRY, base, changes, where_disks_move
 from tests.support.recording import COMMAND
 
 
 def disk_of(subject, graph):
-    """The one resource, markers aside, that grows with the registry's size."""
-    grown = changes(base(subject), subject.record(registry=REGISTRY | {"sizeGb": 70}))
-    found = [each for each in grown if each.type != COMMAND or "create" in each.inputs]
-    if not found:  # A disk that has no size, such as a folder, is known by its name.
-        found = [each for each in graph.resources if each.name.endswith("-registry-disk")]
+    """It is known by its name, or as the one resource that grows with the registry's size."""
+    found = [each for each in graph.resources if each.name.endswith("-registry-disk")]
+    if not found:
+        grown = changes(base(subject), subject.record(registry=REGISTRY | {"sizeGb": 70}))
+        found = [each for each in grown if each.type != COMMAND or "create" in each.inputs]
     (disk,) = found
     return graph.named(disk.name, disk.type)
 
 
-@where_disks_persist
+@where_disks_move
 def test_the_disk_outlives_its_holder(subject):
     old = base(subject)
     new = subject.record(pools=POOLS | {"apps": {"count": 2, "nodes": {"1": {"generation": 2}}}})
@@ -27,7 +27,7 @@ def test_the_disk_outlives_its_holder(subject):
     assert now.path.startswith("/")
 
 
-@where_disks_persist
+@where_disks_move
 def test_the_disk_leaves_one_holder_before_it_joins_the_next(subject):
     old = base(subject)
     new = subject.record(pools=POOLS | {"apps": {"count": 2, "nodes": {"1": {"generation": 2}}}})
@@ -43,7 +43,7 @@ def test_the_disk_leaves_one_holder_before_it_joins_the_next(subject):
         assert each.urn in {resource.urn for resource in old.resources}, each
 
 
-@where_disks_persist
+@where_disks_move
 def test_the_disk_is_kept_on_request_only(subject):
     kept = subject.record(registry=REGISTRY | {"keepDisk": True})
 

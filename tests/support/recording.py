@@ -83,7 +83,9 @@ class Graph:
         steps = [r for r in self.of_type(COMMAND) if instance in r.inputs.get("triggers", ())]
         sources = {urn for r in steps for urn in r.property_dependencies["triggers"]}
         found = [r for r in self.resources if r.urn in sources] or [
-            r for r in self.resources if any(v == instance for v in r.outputs.values())
+            r
+            for r in self.resources
+            if instance in r.outputs.values() or f'"{instance}"' in r.outputs.get("stdout", "")
         ]
         (last,) = [r for r in found if not any(self.waits_for(other, r) for other in found)]
         return last
@@ -132,6 +134,7 @@ def record(config, *, calls=None, outputs=None, name="demo", platform=None, prin
         # Pulumi keeps its settings in context variables, which its worker threads must see too.
         asyncio.get_running_loop().set_default_executor(_InContext(max_workers=4))
         settings.set_root_resource(None)
+        settings.SETTINGS.outputs = set()  # A recording that failed leaves its own in the default.
         mocks.set_mocks(monitor.mocks, "kubeloft", name, False, _Log(graph.warnings), monitor)
         parent = pulumi.ComponentResource(_PARENT, name)
         try:
@@ -198,7 +201,9 @@ class _Answers(mocks.Mocks):
             added["stdout"] = self._prints(inputs)
         elif args.custom is not False and self._outputs:
             added |= self._answer(args, inputs)
-        digest = hashlib.sha256(f"{args.typ} {args.name}".encode()).hexdigest()[:8]
+        # A Command with other triggers is a replacement, and so has another id.
+        identity = " ".join(map(str, (args.typ, args.name, *inputs.get("triggers", ()))))
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
         id = added.pop("id", None) or args.resource_id or f"{args.name}-{digest}"
         return id, _with_secrets(args.inputs | added)
 

@@ -19,7 +19,11 @@ from kubeloft.spec.pools import MachineSpec
 if TYPE_CHECKING:
     from kubeloft.spec import ClusterSpec
 
-BOXES = {"ubuntu-24.04": "bento/ubuntu-24.04", "debian-12": "debian/bookworm64"}
+BOXES = {
+    "ubuntu-24.04": "bento/ubuntu-24.04",
+    "debian-12": "debian/bookworm64",
+    "debian-13": "bento/debian-13",
+}
 DEFAULT_IMAGES = {"libvirt": "debian-12", "virtualbox": "ubuntu-24.04"}
 # The host has the first address, and VirtualBox's DHCP server those from the hundredth on.
 _FIRST, _LAST = 10, 99

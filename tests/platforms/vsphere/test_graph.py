@@ -1,0 +1,90 @@
+"""What a clone is told, beyond the contract."""
+
+import json
+from base64 import b64decode
+from functools import cache
+
+import pulumi
+import pytest
+
+from kubeloft.errors import KubeloftError
+from kubeloft.render import guard
+from kubeloft.render.site import Site
+from tests.platforms.vsphere import harness
+
+ALONE = {"pools": {"control": {"role": "control-plane", "count": 1}}}
+
+
+@cache
+def base():
+    return harness.record(harness.config({"resourcePool": "teams/web", "mtu": 9000}))
+
+
+def test_cloud_init_gets_the_name_the_address_and_the_keys():
+    graph = base()
+    machine, vm = graph.infrastructure.machines["apps-1"], graph.instance_of("apps-1")
+    given = vm.inputs["extraConfig"]
+    metadata = json.loads(b64decode(given["guestinfo.metadata"]))
+
+    assert metadata["local-hostname"] == machine.name == vm.inputs["name"]
+    assert metadata["network"]["ethernets"]["node"] == {
+        "match": {"driver": vm.inputs["networkInterfaces"][0]["adapterType"]},
+        "addresses": [f"{machine.addresses[0]}/20"],
+        "routes": [{"to": "0.0.0.0/0", "via": "10.20.0.1"}],
+        "nameservers": {"addresses": ["10.20.0.2"]},
+        "mtu": 9000,
+    }
+    assert b64decode(given["guestinfo.userdata"]).startswith(b"#cloud-config\n")
+
+
+def test_a_clone_follows_its_template_and_its_role():
+    control, worker = (base().instance_of(id).inputs for id in ("control-1", "apps-1"))
+
+    assert (control["numCpus"], control["memory"]) == (2, 4096)
+    assert (worker["numCpus"], worker["memory"]) == (4, 8192)
+    assert (worker["firmware"], worker["enableDiskUuid"]) == ("efi", True)
+    assert worker["disks"] == [harness.TEMPLATE_DISK | {"label": "disk0", "size": 50}]
+    assert worker["resourcePoolId"] == "ResourcePool compute/Resources/teams/web"
+
+
+def test_the_control_plane_is_kept_apart_from_two_nodes_up():
+    (rule,) = base().of_type("ComputeClusterVmAntiAffinityRule")
+
+    servers = [base().instance_of(node.id).id for node in base().plan.control_plane]
+    assert rule.inputs["virtualMachineIds"] == servers
+    assert not harness.record(harness.config(**ALONE)).of_type(rule.type)
+
+
+def test_the_disk_is_detached_before_its_holder_is_deleted():
+    attachment = base().named("demo-registry-attachment")
+
+    assert base().waits_for(attachment, base().instance_of("apps-1"))
+    assert attachment.inputs["delete"].endswith(" detach-vsphere")
+    file = json.loads(attachment.inputs["stdin"])["file"]
+    assert file == "[shared one] kubeloft/demo-registry.vmdk"
+
+
+def test_each_node_closes_its_own_ports_unless_told_not_to():
+    def rules(graph):
+        site = Site(graph.plan, graph.plan.control_plane[0], None, "id", "name", [], "api", True)
+        return "".join(each.text for each in guard.files(site))
+
+    assert "ip saddr 203.0.113.0/24 tcp dport 6443 accept" in rules(base())
+    assert "tcp dport 2379 drop" in rules(base())
+    assert not rules(harness.record(harness.config({"firewall": False}, **ALONE)))
+
+
+def test_a_template_with_two_disks_is_refused():
+    def calls(token, args):
+        found = harness.calls(token, args)
+        return found | ({"disks": found["disks"] * 2} if "disks" in found else {})
+
+    with pytest.raises(pulumi.RunError, match=r"'ubuntu-24\.04' has 2 disks"):
+        harness.record(harness.config(**ALONE), calls)
+
+
+def test_a_missing_login_is_named(monkeypatch):
+    monkeypatch.delenv("VSPHERE_PASSWORD")
+
+    with pytest.raises(KubeloftError, match="found no login; set VSPHERE_PASSWORD, or"):
+        harness.record(harness.config(**ALONE))
