@@ -56,7 +56,8 @@ def kind(value: Any) -> Any:
     if isinstance(value, str):
         return {"kind": word(value)}
     if isinstance(value, dict) and "kind" in value:
-        return {**value, "kind": word(value["kind"])}
+        rest = {key: each for key, each in value.items() if key != "kind"}
+        return rest | {"kind": word(value["kind"])} if value["kind"] else rest
     return value
 
 

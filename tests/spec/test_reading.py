@@ -61,6 +61,7 @@ def test_a_loose_spelling_gives_the_clean_spec(typed, clean):
         (apps(lables={}), ["pools.apps.lables", "`labels`"]),
         ({"cni": {"kind": "flanel"}}, ["cni", "'flanel'", "`flannel`"]),
         ({"cni": {"kind": "flannel", "bakend": "udp"}}, ["cni.bakend", "`backend`"]),
+        ({"platform": {"kind": None}}, ["platform: needs a `kind`"]),
         ({"version": "1.4"}, ["version", '"1.4"', "in quotes"]),
         ({"version": "1.32.1"}, ["version", '"1.32.1"', "1.33 to 1.37"]),
         (apps(count="two"), ["pools.apps.count", '"two"', "whole number"]),
