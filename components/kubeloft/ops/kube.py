@@ -100,12 +100,23 @@ class Kube:
         return True
 
     def exec(
-        self, pod: str, namespace: str, command: Sequence[str], seconds: float = 15
+        self,
+        pod: str,
+        namespace: str,
+        command: Sequence[str],
+        seconds: float = 15,
+        container: str | None = None,
     ) -> tuple[int, str, str]:
         """Return the exit status and both streams. Raises NotYet if the pod is out of reach."""
         try:
             done = self._client.exec(
-                pod, namespace=namespace, command=command, stdout=True, stderr=True, timeout=seconds
+                pod,
+                namespace=namespace,
+                container=container,
+                command=command,
+                stdout=True,
+                stderr=True,
+                timeout=seconds,
             )
         except Exception as error:  # The websocket layer has exceptions of its own, in groups.
             self._client = self._connect()
