@@ -2,51 +2,39 @@
 
 import shlex
 import sys
+from pathlib import Path
 
 import pulumi
 from pulumi import Output
+from pulumi.runtime import config
 from pulumi_command import local
 
-from kubeloft import Cluster, ClusterSpec, step
+from kubeloft import Cluster, step
 from kubeloft.infra import Attachment, Infrastructure, Login, Machine
+from kubeloft.plan.reading import from_config
 from kubeloft.platforms.cloud import Access
 from kubeloft.platforms.local import machines
 from kubeloft.platforms.local.network import Network
+from kubeloft.spec.reading import decode
 from tests.vm.qemu import DISK
 
 NODE = "vm-1"
-_RANGE = "10.214.78.0/24"
-
-
-def spec(repair=0):
-    return ClusterSpec.model_validate(
-        {
-            "version": "1.34.3",
-            "platform": {"kind": "local", "internet": False},
-            "pools": {
-                "control": {"role": "control-plane", "count": 1},
-                "vm": {"count": 1, "repair": repair},
-            },
-            "controlPlane": {"schedulable": True},
-            "network": {"nodes": _RANGE, "adminAccess": [_RANGE]},  # The bastion is in it.
-            "registry": {"sizeGb": 1, "node": NODE},
-        }
-    )
+FOLDER = "vm"  # In the project's own.
 
 
 def main():
-    cluster = Cluster("mixed", spec(pulumi.Config().get_int("repair") or 0), platform=build)
-    made = cluster.infrastructure.machines
+    plan = from_config("test", decode(config.get_config_env() | config.CONFIG.get()))
+    cluster = Cluster("cluster", plan.spec, platform=build)
     pulumi.export("kubeconfig", cluster.kubeconfig)
     pulumi.export("nodes", cluster.nodes)
-    pulumi.export("logins", {id: machine.login.connection() for id, machine in made.items()})
+    pulumi.export("access", cluster.access)
 
 
 def build(name, plan, opts):
     network = Network(name, plan, opts)
     made = machines.build(name, plan, network, opts)
     stand_in, access = made[NODE], Access(f"{name}-cloud", plan, opts)
-    words = [sys.executable, "-m", "tests.vm.qemu", pulumi.Config().require("folder")]
+    words = [sys.executable, "-m", "tests.vm.qemu", str(Path(FOLDER).resolve())]
     drive = Output.concat(shlex.join(words), " ", network.lab, " ", stand_in.name)
     vm = local.Command(
         f"{name}-qemu",
