@@ -43,7 +43,7 @@ def up(request: Request) -> str:
     finally:
         if folder.exists():  # It held a host key, and the Vagrantfile needs the file.
             (folder / SCRIPT).write_text("#!/bin/sh\n")
-    return (folder / ".vagrant/machines/default" / provider / "id").read_text().strip()
+    return Path(folder, ".vagrant/machines/default", provider, "id").read_text().strip()
 
 
 def destroy(request: Request) -> None:

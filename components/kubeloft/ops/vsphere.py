@@ -3,6 +3,9 @@
 It goes on the last SCSI controller. The provider manages only the first, and so leaves it alone.
 """
 
+# pyVmomi's constructors have no annotations.
+# mypy: disable-error-code="no-untyped-call"
+
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from kubeloft.cli.new import new
 from kubeloft.render.vagrantfile import SCRIPT
 from tests.platforms.vagrant import harness
 from tests.support import debian
@@ -66,3 +67,19 @@ def test_vagrant_would_notice_a_setting_that_the_provider_lacks(tmp_path, provid
     status, said = validate(tmp_path, provider)
 
     assert (status, "processors" in said) == (1, True), said
+
+
+@pytest.mark.slow
+def test_the_example_previews_on_the_engine(tmp_path, tool_env):
+    harness.prepare()
+    new(tmp_path, platform="vagrant")
+    own = tool_env | {"PULUMI_BACKEND_URL": f"file://{tmp_path}"}
+
+    for arguments in (["stack", "init", "vagrant"], ["preview", "--json"]):
+        command = ["pulumi", "--non-interactive", *arguments]
+        done = subprocess.run(command, cwd=tmp_path, env=own, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-3000:] + done.stderr
+
+    names = {each["urn"].rpartition("::")[2] for each in json.loads(done.stdout)["steps"]}
+    assert len([name for name in names if name.endswith("-vm")]) == 3
+    assert not (tmp_path / ".kubeloft/vagrant").exists()

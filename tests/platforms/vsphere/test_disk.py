@@ -4,7 +4,7 @@ import copy
 from types import SimpleNamespace
 
 import pytest
-from pyVmomi import vim
+from pyVmomi import SoapAdapter, vim
 
 from kubeloft.errors import KubeloftError
 from kubeloft.ops import vsphere
@@ -27,6 +27,7 @@ class Vm:
         return SimpleNamespace(hardware=SimpleNamespace(device=list(map(copy.copy, self.devices))))
 
     def ReconfigVM_Task(self, spec):
+        SoapAdapter.Serialize(spec, version="vim.version.version12")  # Checks required fields.
         (change,) = spec.deviceChange
         assert change.fileOperation is None, "that would make or delete the file"
         device, vcenter = change.device, self.vcenter
