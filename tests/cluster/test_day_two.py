@@ -90,14 +90,6 @@ def test_a_group_may_use_admin_conf_and_dns_stays_on_the_control_plane(stack):
     assert ["-control-" in pod["spec"]["nodeName"] for pod in pods] == [True, True]
 
 
-def test_kubectl_top_shows_every_node_and_the_pods(stack):
-    def measured(kind):
-        return stack.kubectl("top", kind, "--no-headers", check=False).count("Mi")
-
-    eventually("figures of five nodes", lambda: measured("nodes") == 5, 180)
-    eventually("figures of two pods", lambda: measured("pods") == 2, 180)
-
-
 def test_all_control_plane_nodes_are_replaced_in_one_run(stack):
     old, pulses = stack.nodes, [stack.pulse(node)[:3] for node in ("apps-1", "apps-2")]
     stack.config["pools"]["control"]["generation"] = 2
@@ -120,6 +112,14 @@ def test_the_first_control_plane_node_is_killed_and_replaced(stack):
 
     client.require_available("replacing a dead control-plane node")
     require_whole(stack)
+
+
+def test_kubectl_top_shows_every_node_and_the_pods(stack):
+    def measured(kind):
+        return stack.kubectl("top", kind, "--no-headers", check=False).count("Mi")
+
+    eventually("figures of five nodes", lambda: measured("nodes") == 5, 180)
+    eventually("figures of two pods", lambda: measured("pods") == 2, 180)
 
 
 def test_a_blocked_upgrade_names_the_budget_refuses_to_go_back_and_then_finishes(stack):
