@@ -43,7 +43,7 @@ def draw(cluster: Cluster) -> list[str]:
         lines += [f"{servers[n % len(servers)]} ~~~ {k}" for n, k in enumerate(workers) if servers]
     if cluster.nat:
         lines.append(_shape('nat(["{}"])', "NAT", _WORDS.get(cluster.nat)))
-        lines += [f"z{number} --> nat" for number in range(len(zones))]
+        lines += [f"z{number} ---> nat" for number in range(len(zones))]
     lines += _disks(cluster, {node.slug: key for key, box in boxes.items() for node in box})
     lines += [f"style z{number} fill:none,stroke:#888" for number in range(len(zones))]
     used = [f"classDef {k} {v}" for k, v in _STYLES.items() if f":::{k}" in "".join(lines)]
