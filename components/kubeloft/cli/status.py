@@ -5,6 +5,7 @@ import base64
 import sys
 from datetime import UTC, datetime
 
+import yaml
 from cryptography import x509
 
 from kubeloft.cli import drift, tables
@@ -51,6 +52,10 @@ def show_nodes(live: Live) -> bool:
 
 
 def _show_etcd(live: Live) -> bool:
+    settings = live.kube.get("ConfigMap", "kubeadm-config", "kube-system")
+    if settings and "external" in yaml.safe_load(settings["data"]["ClusterConfiguration"])["etcd"]:
+        print("etcd is external, and answers the API server.")
+        return True
     members = Etcd(live.kube).members(seconds=15)
     tables.show(
         ("ETCD MEMBER", "ROLE", "HEALTH"),
