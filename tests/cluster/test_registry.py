@@ -151,13 +151,9 @@ def test_a_read_from_outside_and_a_push_without_the_login_are_refused(cluster, i
     anonymous = Mirror(url=f"{address}:{port}", insecure=True)
     with pytest.raises(KubeloftError, match="it wants a login"):
         push.image(registry.busybox(cluster.folder, "unwanted"), anonymous, "team/app:1")
-    as_node = (
-        f"curl -s --cacert {FOLDER}/ca.crt --cert {FOLDER}/node.pem -o /dev/null -w %{{http_code}}"
-    )
-    assert (
-        cluster.on("apps-1", f"{as_node} -XPOST https://localhost:5000/v2/a/blobs/uploads/")
-        == "401"
-    )
+    as_node = f"cd {FOLDER}; curl -s --cacert ca.crt --cert node.pem -o /dev/null -w %{{http_code}}"
+    upload = "-XPOST https://localhost:5000/v2/a/blobs/uploads/"
+    assert cluster.on("apps-1", f"{as_node} {upload}") == "401"
     assert all(password not in run.text for run in cluster.runs)
 
 
