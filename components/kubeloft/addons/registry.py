@@ -81,10 +81,7 @@ class Registry(Part):
         return [secret(NAME, keys), service, _daemon_set(PROXY, [proxy])]
 
     def server(self, facts: Facts, node: Any) -> Object:
-        """A DaemonSet, so that it serves the pods that a drain of its own node moves elsewhere.
-
-        The writer comes first, as `kubectl exec` and `kubeloft registry gc` take the first.
-        """
+        """A DaemonSet, so that it serves the pods that a drain of its own node moves elsewhere."""
         keys = Mount("keys", "/etc/keys", {"secret": {"secretName": NAME}}, read_only=True)
         password = {"PASSWORD": {"secretKeyRef": {"name": NAME, "key": "password"}}}
         gate = _haproxy("gate", _gate_settings(facts), [keys], password, _probe())

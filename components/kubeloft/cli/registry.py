@@ -99,7 +99,7 @@ def gc(*, untagged: bool = False, stack: str | None = None) -> None:
     live = _live(stack)
     pod = ready_pod(live.kube, NAME)["metadata"]["name"]
     command = ["sh", SCRIPT, "collect", *(["untagged"] if untagged else [])]
-    status, output, errors = live.kube.exec(pod, SYSTEM, command, seconds=3600)
+    status, output, errors = live.kube.exec(pod, SYSTEM, command, 3600, f"{NAME}-writer")
     if status:
         raise KubeloftError(f"Collecting garbage failed: {(output + errors).strip()}")
     print(f"Freed {int(output.split()[-1]) / 1024:.1f} MiB.")
