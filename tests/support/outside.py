@@ -85,7 +85,7 @@ class Outside(ExitStack):
 
     def serve(self, bundle, port, *options):
         program = (sys.executable, "-m", "kubeloft.toolchain.serve")
-        self.start(port, *program, bundle, "--port", port, "--host", "0.0.0.0", *options)
+        self.start(port, *program, bundle, "--port", port, "--host", "127.0.0.1", *options)
 
     def certificate(self, host):
         """Return a file with a certificate and its key, and their private CA."""
