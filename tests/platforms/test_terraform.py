@@ -12,7 +12,7 @@ import pytest
 from tests.support import terraform, tfconfig
 from tests.support.recording import record, stack
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.slow]  # The providers take gigabytes.
 
 
 def graph_of(kind, region, declare):

@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, ip_address
 from itertools import product
 
+import pytest
+
 from kubeloft.needs import API_PORT
 from kubeloft.plan import Node
 from kubeloft.plan.firewall import NODE_PORTS, SSH_PORT
@@ -47,6 +49,12 @@ class Probe:
 def configs(platform, count=12):
     """Stack configs around a minimal `platform` dict; the same ones on every run."""
     return [full(platform), *(_generated(platform, random.Random(n)) for n in range(count - 1))]
+
+
+def cases(platform):
+    """The same as a test's parameters, of which all but two are slow."""
+    _, first, second, *rest = configs(platform)  # `idle_rules` covers the full one.
+    return [first, second, *(pytest.param(each, marks=pytest.mark.slow) for each in rest)]
 
 
 def full(platform):

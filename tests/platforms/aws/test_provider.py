@@ -9,7 +9,7 @@ import pytest
 from tests.platforms.aws import harness
 from tests.support import terraform
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.slow]  # The providers take gigabytes.
 
 POOLS = {
     "control": {"role": "control-plane", "count": 3},
@@ -66,7 +66,6 @@ def test_the_provider_refuses_a_wrong_input():
         terraform.validate(graph)
 
 
-@pytest.mark.slow
 def test_the_graph_is_created_then_stable_then_swept_and_destroyed():
     graph = harness.record(harness.config({"integration": True}, pools=POOLS))
     request = graph.named("demo-sweep").inputs["stdin"]

@@ -125,7 +125,7 @@ def passes(graph, probe):
 @pytest.mark.parametrize(
     "config",
     [
-        *reachability.configs(harness.CONFIG, 8),
+        *reachability.cases(harness.CONFIG),
         reachability.full(harness.CONFIG | {"nat": "single"}),
     ],
 )

@@ -80,7 +80,8 @@ def _object_errors(value, shape, path):
 
 
 def _errors(value, choices, path):
-    choices = [each for each in choices if each is not type(None)]
+    # The SDK calls its list of machine sizes deprecated, and it lacks every recent one.
+    choices = [c for c in choices if c.__name__ not in ("NoneType", "VirtualMachineSizeTypes")]
     # Most enums come as Union[str, Enum], which would let any word through.
     if enums := [c for c in choices if isinstance(c, type) and issubclass(c, enum.Enum)]:
         if value not in [member.value for each in enums for member in each]:

@@ -7,6 +7,7 @@ from functools import cache
 import pytest
 import yaml
 
+from kubeloft.render import userdata
 from tests.platforms.azure import harness
 from tests.platforms.azure.schema import azure_resources
 from tests.support.recording import COMMAND
@@ -124,7 +125,8 @@ def test_no_input_of_a_machine_can_update_it():
         assert "userData" not in each.inputs
         system = each.inputs["osProfile"]
         assert system["computerName"] == each.inputs["vmName"]
-        assert "ssh_keys" in yaml.safe_load(base64.b64decode(system["customData"]))
+        files = yaml.safe_load(base64.b64decode(system["customData"]))["write_files"]
+        assert userdata.HOST_KEY in [file["path"] for file in files]
 
 
 def test_a_region_without_zones_is_sent_none():

@@ -145,7 +145,7 @@ def full():
     return harness.of(reachability.full(harness.CONFIG))
 
 
-@pytest.mark.parametrize("config", reachability.configs(harness.CONFIG))
+@pytest.mark.parametrize("config", reachability.cases(harness.CONFIG))
 def test_planned_flows_pass_and_nothing_else(config):
     graph = harness.of(config)
 
@@ -188,6 +188,7 @@ def openings(count):
     return harness.record(network={"adminAccess": ["203.0.113.0/24"], "ingress": ingress})
 
 
+@pytest.mark.slow
 def test_the_users_rules_never_move_the_clusters_own():
     before, after = (
         {each.name: each.inputs for each in openings(count).of_type("SecurityRule")}

@@ -5,7 +5,7 @@ import pytest
 from tests.platforms.gcp import harness
 from tests.support import terraform
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.slow]  # The providers take gigabytes.
 
 POOLS = {
     "control": {"role": "control-plane", "count": 3},

@@ -5,7 +5,7 @@ from tests.platforms.gcp.vpc import passes
 from tests.support import reachability
 
 
-@pytest.mark.parametrize("config", reachability.configs(harness.CONFIG))
+@pytest.mark.parametrize("config", reachability.cases(harness.CONFIG))
 def test_every_planned_flow_passes_and_nothing_else(config):
     graph = harness.record_config(config)
 

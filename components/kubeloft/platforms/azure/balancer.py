@@ -30,7 +30,8 @@ def make(group: Group, net: Network) -> Balancer:
     else:
         frontend["subnet"] = {"id": net.subnet_id}
         frontend["private_ip_allocation_method"] = "Dynamic"
-        frontend["zones"] = list(ZONES) if group.spec.zonal else None
+        if group.spec.zonal:
+            frontend["zones"] = list(ZONES)
     made = network.LoadBalancer(
         f"{group.name}-api",
         load_balancer_name=name,
