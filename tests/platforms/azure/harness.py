@@ -3,6 +3,7 @@
 import hashlib
 import os
 import uuid
+from unittest import mock
 
 from tests.support import recording
 
@@ -73,7 +74,9 @@ def record(platform=None, name="demo", **keys):
 
 
 def of(config, name="demo"):
-    return recording.record(config, calls=calls, outputs=outputs, name=name)
+    # Each type has an alias for every past API version, and their URNs take most of the time.
+    with mock.patch("pulumi.resource.collapse_alias_to_urn", lambda *_: ""):
+        return recording.record(config, calls=calls, outputs=outputs, name=name)
 
 
 def _id(kind, inputs, unique):
