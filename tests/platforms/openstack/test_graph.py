@@ -122,7 +122,8 @@ def test_an_application_credential_in_clouds_yaml_reaches_the_controller(tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("cloud", "message"), [(None, "found no credentials; source"), ("typo", "cannot log in.*clouds.yaml")]
+    ("cloud", "message"),
+    [(None, "found no credentials; source"), ("typo", "cannot log in.*clouds.yaml")],
 )
 def test_a_missing_login_is_named(monkeypatch, cloud, message):
     forget_login(monkeypatch)
