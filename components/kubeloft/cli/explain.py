@@ -38,7 +38,7 @@ def explain(
     try:
         forbidden = _kinds(fail_on or ())
         project = Project.find(stack)
-        name = project.stack
+        name = project.name
         found = _preview(project)
         found.forbidden = [each for each in found.kinds if each in forbidden]
     except KubeloftError as error:
@@ -88,4 +88,4 @@ def _run(engine: Engine) -> Report:
     if done.returncode or not preview.get("steps"):
         last = done.stderr.strip() or f"`pulumi preview` ended with status {done.returncode}."
         raise KubeloftError(*(report.causes(preview) or [last]))
-    return report.read(project.stack, preview)
+    return report.read(project.name, preview)
