@@ -9,11 +9,12 @@ CONF=/etc/cni/net.d/10-kubeloft.conflist
 OURS=107 # The protocol number that marks this script's routes.
 
 # The fields that matter, one a line. The API writes them in this order, and escapes every quote
-# inside a value, so no label or annotation can pass for one.
+# inside a value, so no label or annotation can pass for one. Unless told not to, it indents
+# its lists for curl.
 nodes() {
   curl --silent --show-error --fail --no-buffer --noproxy '*' --connect-timeout 5 --max-time 330 \
     --keepalive-time 10 --cacert "$HERE/ca.crt" --cert "$HERE/client.pem" \
-    "$API/api/v1/nodes?resourceVersion=0&$1" |
+    "$API/api/v1/nodes?pretty=false&resourceVersion=0&$1" |
     grep --line-buffered -oE \
       '^\{"type":"[A-Z]+"|"metadata":\{"name":"[^"]+"|"podCIDRs":\[[^]]+|"InternalIP","address":"[^"]+"|"kind":"NodeList"'
 }
