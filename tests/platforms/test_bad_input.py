@@ -48,7 +48,7 @@ def test_ip_in_ip_is_refused_on_azure_alone(cloud):
     config = stack(PLATFORMS[cloud], cni={"kind": "calico", "mode": "ipip"})
 
     if cloud == "azure":
-        assert "IP-in-IP), which azure drops; choose" in refusal(config)
+        assert "IP-in-IP), which azure drops; use `cni.mode: vxlan`" in refusal(config)
     else:
         assert "ipip" in {rule.protocol for rule in from_config("demo", config).firewall}
 
