@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import subprocess
+from base64 import b64decode
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
@@ -16,7 +18,7 @@ from kubeloft.render import store
 from kubeloft.render.text import script, shell_values
 from kubeloft.versions import Version
 from tests.support import sites, stores
-from tests.support.clusters import pools
+from tests.support.clusters import eventually, pools
 
 pytestmark = pytest.mark.engine
 CLIENT = "control/etc/kubernetes/apiserver/etcd"
@@ -140,6 +142,7 @@ def test_only_its_own_cluster_at_its_minor_or_the_next_takes_it(taken):
             sealed.require_fit(Version(1, minor, 0))
 
 
+@pytest.mark.slow
 def test_the_node_and_the_bucket_keep_the_newest_of_each_kind(tmp_path, etcd):
     port = stores.free_port()
     s3 = {"endpoint": f"http://127.0.0.1:{port}", "bucket": "backups"}
@@ -171,16 +174,42 @@ def test_a_snapshot_that_fails_replaces_no_older_one(tmp_path, etcd):
     assert list((tmp_path / "snapshots").iterdir()) == [older]
 
 
-def test_a_staged_restore_starts_at_the_revision_asked_for(taken, etcd):
+def test_three_restored_members_form_one_cluster_at_the_revision_asked_for(taken, etcd, tmp_path):
     node, file = taken
-    shutil.copy(file, node.folder / "restore.snapshot")
-    values = {"MEMBERS": "demo-control-1=https://node:2380", "REQUEST": "a", "REVISION": 10**14}
-    done = node.run("restore_stage", PASSPHRASE=store.passphrase(node.pki), **values)
-    assert not done.returncode, done.stderr
+    hosts = {f"m{n}": f"127.{os.getpid() % 256}.23.{n}" for n in (1, 2, 3)}
+    members = ",".join(f"{name}=https://{host}:2380" for name, host in hosts.items())
+    values = {"MEMBERS": members, "REQUEST": "a", "REVISION": 10**14}
+    values["PASSPHRASE"] = store.passphrase(node.pki)
 
-    database = node.folder / "restore/etcd/member/snap/db"
-    status = [etcd.folder / "etcdutl", "snapshot", "status", "--write-out=json", database]
-    assert json.loads(subprocess.check_output(status))["revision"] == 10**14
+    def read():
+        command = [
+            etcd.folder / "etcdctl",
+            f"--endpoints={url}",
+            "-wjson",
+            "get",
+            "/registry/proof",
+        ]
+        return subprocess.run(command, env={}, capture_output=True).stdout
+
+    with ExitStack() as ending:
+        for name, host in hosts.items():
+            (folder := tmp_path / name).mkdir()
+            shutil.copy(file, folder / "restore.snapshot")
+            done = node.run("restore_stage", STATE=str(folder), NODE=name, URL_HOST=host, **values)
+            assert not done.returncode, done.stderr
+            url = f"http://{host}:2379"
+            command = [
+                *(etcd.folder / "etcd", f"--name={name}", "--data-dir=restore/etcd"),
+                *(f"--listen-peer-urls=https://{host}:2380", "--peer-auto-tls"),
+                *(f"--listen-client-urls={url}", f"--advertise-client-urls={url}"),
+            ]
+            member = subprocess.Popen(command, cwd=folder, env={}, stderr=subprocess.DEVNULL)
+            ending.enter_context(member)
+            ending.callback(member.kill)
+        found = json.loads(eventually("a quorum", read, 90))
+
+    assert found["header"]["revision"] == 10**14
+    assert b64decode(found["kvs"][0]["value"]) == b"a value worth keeping"
 
 
 def test_a_second_attempt_at_a_restore_keeps_the_original_data(tmp_path, etcd):

@@ -99,7 +99,7 @@ copy_to_node() {
   "${on[@]}" delete pod "$pod" --ignore-not-found --force &&
     courier "$pod" "$1" | "${on[@]}" create --validate=false -f - &&
     "${on[@]}" wait --for condition=Ready --timeout 90s "pod/$pod" &&
-    "${on[@]}" exec -i "$pod" -- sh -c 'umask 077; cat >partial; sync' <"$SNAPSHOTS/$2" &&
+    "${on[@]}" exec -i "$pod" -- sh -c 'umask 077; cat >partial && sync partial' <"$SNAPSHOTS/$2" &&
     found=$("${on[@]}" exec "$pod" -- sh -c 'sha256sum partial; ls') &&
     [[ ${found%% *} == "$(digest <"$SNAPSHOTS/$2")" ]] &&
     "${on[@]}" exec "$pod" -- mv partial "$2" || return
