@@ -34,6 +34,7 @@ def settings(made):
 def link_flags(made, host_ips):
     """What flanneld is given once a real shell has read the command."""
     script = containers(objects(made))[-1]["command"][2].partition("--kube-subnet-mgr")[2]
+    script = script.partition(" &\n")[0]
     command = ["/bin/sh", "-c", f"printf '%s\\n' {script}"]
     return subprocess.check_output(command, env={"IPS": host_ips}, text=True).split()
 
@@ -92,6 +93,23 @@ def test_named_interfaces_are_tried_in_order():
     made = plan(cni=flannel(interface=["ens4", "bond0.7"]))
 
     assert link_flags(made, "10.0.0.7") == ["--iface=ens4", "--iface=bond0.7"]
+
+
+@pytest.mark.parametrize(
+    ("flanneld", "status", "configured"),
+    [("exit 3", 1, []), ("echo range >subnet.env; sleep 0.5; exit 3", 3, ["10-flannel.conflist"])],
+)
+def test_only_an_agent_with_a_range_configures_its_node(tmp_path, flanneld, status, configured):
+    script = containers(objects(plan()))[-1]["command"][2].replace("/etc/cni/", "")
+    for folder in ("/opt/bin", "/run/flannel", "/etc/kube-flannel"):
+        script = script.replace(folder, ".")
+    (tmp_path / "net.d").mkdir()
+    (tmp_path / "cni.json").touch()
+    (tmp_path / "flanneld").write_text(f"#!/bin/sh\n{flanneld}\n")
+    (tmp_path / "flanneld").chmod(0o755)
+
+    assert subprocess.run(["sh", "-c", script], cwd=tmp_path, timeout=20).returncode == status
+    assert [each.name for each in (tmp_path / "net.d").iterdir()] == configured
 
 
 def test_no_back_end_is_privileged():

@@ -16,6 +16,12 @@ _NAME = "kube-flannel"
 _PORTS = {"vxlan": 8472, "wireguard": 51820, "udp": 8285}
 _OVERHEAD = {"vxlan": 50, "host-gw": 0, "wireguard": 80, "udp": 28}
 _MODULES = {"vxlan": ("vxlan",), "wireguard": ("wireguard",), "udp": ("tun",)}
+# A node turns Ready once it has a CNI configuration, so that waits until flanneld has its range.
+_START = """/opt/bin/flanneld --ip-masq --kube-subnet-mgr {flags} &
+agent=$!
+trap 'kill $agent; wait $agent; exit' TERM
+until [ -s /run/flannel/subnet.env ]; do kill -0 $agent || exit 1; sleep 0.1; done
+{configure} && wait $agent"""
 
 Interface = Annotated[
     str, matching(r"[A-Za-z0-9][-\w.]{0,14}", "expected an interface's name, such as eth1")
@@ -102,10 +108,9 @@ class Flannel(Part):
         mounts = [config, k.CNI_CONF, k.Mount.host("run", "/run/flannel"), k.XTABLES_LOCK]
         if self.backend == "udp":  # runc lets any container open it, so no privilege is needed.
             mounts.append(k.Mount.host("tun", "/dev/net/tun", "CharDevice"))
-        # Not in an init container: each costs every new node a second or more.
-        start = (
-            f"{k.install(f'{config.path}/cni.json', '10-flannel.conflist')} && "
-            f"exec /opt/bin/flanneld --ip-masq --kube-subnet-mgr {self._link_flags(facts)}"
+        start = _START.format(
+            configure=k.install(f"{config.path}/cni.json", "10-flannel.conflist"),
+            flags=self._link_flags(facts),
         )
         return k.Container(
             "flannel",
