@@ -23,18 +23,12 @@ from kubeloft.platforms.local.firewall import translate
 from kubeloft.render import bridge, masquerade, underlay
 from kubeloft.toolchain.packages import go, recipes
 from tests.support import parts, sites
+from tests.support.outsider import SERVE
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 NODES, HOST = "10.216.9.0/24", "10.216.9.2"
 SEED = parts.pki().seed
-# Answers with its client's address.
-SERVE = """echo 'listen web
-  mode http
-  timeout client 1m
-  bind :80
-  http-request return status 200 content-type text/plain lf-string %[src]
-' >/run/web.cfg; {} haproxy -D -f /run/web.cfg 2>/dev/null"""
 
 
 class Machines:
@@ -178,11 +172,14 @@ class Handler(BaseHTTPRequestHandler):
             first = [{"kind": "NodeList", "items": nodes}, None]
         for each in first:
             events.put(each)
+        # As the real API does for curl.
+        compact = "watch=1" in self.path or "pretty=false" in self.path
+        layout = {"separators": ",:"} if compact else {"indent": 2}
         self.send_response(200)
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         for each in iter(events.get, None):
-            line = json.dumps(each, separators=",:").encode() + b"\n"
+            line = json.dumps(each, **layout).encode() + b"\n"
             self.wfile.write(b"%x\r\n%s\r\n" % (len(line), line))
         self.wfile.write(b"0\r\n\r\n")
 
