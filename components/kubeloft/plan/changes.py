@@ -33,8 +33,8 @@ def contract(plan: Plan) -> dict[str, Any]:
         else "none",
         **{key: value for part in plan.parts for key, value in part.commitments(facts).items()},
         "pools (etcd's layout)": "control-plane" if stacked else apart,
-        "certificates.ca": _fingerprint(own.ca and own.ca.cert),
-        "certificates.serviceAccountKey": _fingerprint(key and key.get_secret_value()),
+        "certificates.ca": _fingerprint(own.ca.cert if own.ca else None),
+        "certificates.serviceAccountKey": _fingerprint(key.get_secret_value() if key else None),
     }
     holder = plan.registry_node
     return {

@@ -69,7 +69,7 @@ class _Page:
             for key in keys
             if key in field
         ]
-        return " ".join([" or ".join(_WORDS.get(each, each) for each in kinds), *bounds])
+        return " ".join([" or ".join(_WORDS.get(each, str(each)) for each in kinds), *bounds])
 
     def _link(self, name: str, path: str, inner: list[tuple[str, Schema]]) -> str:
         model = self.root["$defs"][name]
