@@ -49,7 +49,8 @@ def read(preview: Json) -> list[Step]:
     """In the engine's order, which is one that the dependencies allow."""
     found = []
     for each in preview.get("steps") or ():
-        op, old, new = _OPERATIONS.get(each["op"], each["op"]), *map(each.get, _STATES)
+        op = _OPERATIONS.get(each["op"], each["op"])
+        old, new = each.get("oldState"), each.get("newState")
         found.append(Step(op, each["urn"], old, None if op == "delete" else new or old))
     return found
 
@@ -82,6 +83,3 @@ def _parsed(text: Any) -> Any:
         return json.loads(text)
     except (TypeError, ValueError):
         return None
-
-
-_STATES = ("oldState", "newState")

@@ -55,7 +55,8 @@ def comment(
 
 def body(reports: Sequence[str], footer: str) -> str:
     """Short reports stay whole, and the long ones share the room that is left."""
-    room, fitted = LIMIT - _size(MARK + footer) - 2 * (len(reports) + 1), {}
+    room = LIMIT - _size(MARK + footer) - 2 * (len(reports) + 1)
+    fitted: dict[int, str] = {}
     for index in sorted(range(len(reports)), key=lambda index: _size(reports[index])):
         fitted[index] = _cut(reports[index], room // (len(reports) - len(fitted)))
         room -= _size(fitted[index])
