@@ -28,7 +28,7 @@ def recover(*, stack: str | None = None, yes: bool = False) -> None:
     yes: No run is under way elsewhere, so do not ask. A run on this machine is always refused.
     """
     engine = Engine(Project.find(stack))
-    name = engine.project.stack
+    name = engine.project.name
     if not engine.exists():
         raise KubeloftError(f"The stack {name!r} has never been run; there is nothing to recover.")
     locks = _locks(engine)

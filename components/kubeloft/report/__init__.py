@@ -19,7 +19,7 @@ def read(stack: str, preview: Mapping[str, Any]) -> Report:
     return Report(
         stack=stack,
         steps=sum(each.changes for each in every),
-        clusters=[cluster.read(name, group) for name, group in groups.items()],
+        clusters=[cluster.read(name, group) for name, group in groups.items() if name],
         resources=resources.changed(outside),
         data=list(resources.data(outside)),
         warnings=list(dict.fromkeys(_messages(preview, "warning"))),
