@@ -18,7 +18,11 @@ from tests.vm import image
 
 DISK = "/dev/disk/by-id/virtio-data"
 _TAP = "vm0"
-_KERNEL_ARGUMENTS = "root=/dev/vda rw console=ttyS0 mitigations=off systemd.show_status=1"
+_KERNEL_ARGUMENTS = (
+    "root=/dev/vda rw console=ttyS0 mitigations=off systemd.show_status=1 "
+    # On a busy host, the default 90 s pass before the swap device is found.
+    "systemd.default_timeout_start_sec=900 systemd.default_device_timeout_sec=900"
+)
 
 
 @dataclass(frozen=True)

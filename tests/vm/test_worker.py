@@ -34,7 +34,8 @@ def stack(stacks):
 
 
 def check_the_kernel(stack):
-    assert stack.on(NODE, "test -b /dev/disk/by-label/swap && swapon --show") == ""
+    assert "swap on /dev/vdb" in stack.on(NODE, "journalctl --dmesg --boot | grep Adding")
+    assert stack.on(NODE, "swapon --show") == ""
     stack.on(NODE, "cd /sys/module && ls -d " + " ".join(stack.plan.needs.kernel_modules))
 
 
