@@ -33,13 +33,15 @@ class TestBridge(Reboot, Network):
 class TestKubeRouter(Policy, Network):
     """IPv4 alone: the tests' kube-router, 2.1.0, misnames the sets of an IPv6 policy."""
 
-    def build(self, stack):
+    @classmethod
+    def build(cls, stack):
         address = str(stack.plan.facts.nodes[0][SPARE])
         peers = [ROUTER | {"address": address}]
         stack.config["cni"] = {"kind": "kube-router", "asn": 64600, "peers": peers}
         stack.up()
 
-    def route_to_pods(self, stack, outsider):
+    @classmethod
+    def route_to_pods(cls, stack, outsider):
         """Replies to pods can follow only the routes that BGP brought."""
         nodes = [addresses(stack, node)[0] for node in NODES]
         outsider.start_bird(ROUTER["asn"], ROUTER["password"], nodes, 64600)

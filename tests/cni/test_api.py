@@ -13,7 +13,8 @@ pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
 ROUTER = {"address": "10.0.0.1", "asn": 65000, "password": "secret"}
 OPENSDN = {"kind": "opensdn", "controller": "10.0.0.10", "publicSubnet": "198.51.100.0/24"}
-CANNOT_RUN = {
+CHOICES = {
+    "flannel-host-gw": {"kind": "flannel", "backend": "host-gw"},
     "flannel-wireguard": {"kind": "flannel", "backend": "wireguard"},
     "kube-router-ipip": {"kind": "kube-router", "overlay": "ipip", "peers": [ROUTER]},
     "kube-router-fou": {"kind": "kube-router", "overlay": "fou"},
@@ -34,7 +35,7 @@ def api(tmp_path_factory):
         yield server
 
 
-@pytest.mark.parametrize("cni", CANNOT_RUN.values(), ids=CANNOT_RUN)
+@pytest.mark.parametrize("cni", CHOICES.values(), ids=CHOICES)
 def test_the_api_accepts_the_objects_of(api, cni):
     objects = [o for o in parts.objects(parts.plan(cni=cni)) if not isinstance(o, Release)]
 

@@ -36,12 +36,13 @@ class Network:
     keys: ClassVar = {}
 
     @pytest.fixture(scope="class")
-    def config(self):
+    @classmethod
+    def config(cls):
         choices = {
             4: f"10.217.{secrets.randbelow(256)}.0/24",
             6: f"fd4b:{secrets.token_hex(2)}::/64",
         }
-        ranges = [ip_network(choices[each]) for each in self.families]
+        ranges = [ip_network(choices[each]) for each in cls.families]
         network = {
             "nodes": [str(each) for each in ranges],
             "nonMasquerade": [str(ip_network(each[SPARE])) for each in ranges],
@@ -50,33 +51,38 @@ class Network:
         return {"pools": pools(1, 1), "network": network, "registry": True}
 
     @pytest.fixture(scope="class")
-    def stack(self, request, config, tmp_path_factory):
-        stack = Stack(tmp_path_factory.mktemp("stack"), **config, **self.keys)
+    @classmethod
+    def stack(cls, request, config, tmp_path_factory):
+        stack = Stack(tmp_path_factory.mktemp("stack"), **config, **cls.keys)
         failures = request.session.testsfailed
         try:
-            self.build(stack)
+            cls.build(stack)
             yield stack
             for node in NODES if request.session.testsfailed > failures else ():
                 print(node, stack.on(node, f"{_STATE}; true"), sep="\n")
         finally:
             stack.clean_up()
 
-    def build(self, stack):
+    @classmethod
+    def build(cls, stack):
         stack.up()
 
     @pytest.fixture(scope="class")
-    def pods(self, stack):
+    @classmethod
+    def pods(cls, stack):
         """A client, a server on the other node, and the server's Service."""
         server = Pod(stack, "server", "apps-1", hostPort=HOST_PORT)
         return Pod(stack, "client", "control-1"), server, server.expose()
 
     @pytest.fixture(scope="class")
-    def outsider(self, stack):
+    @classmethod
+    def outsider(cls, stack):
         outsider = Outsider(stack)
-        self.route_to_pods(stack, outsider)
+        cls.route_to_pods(stack, outsider)
         return outsider
 
-    def route_to_pods(self, stack, outsider):
+    @classmethod
+    def route_to_pods(cls, stack, outsider):
         for node in NODES:
             ranges = stack.node(node)["spec"]["podCIDRs"]
             for pods, address in zip(ranges, addresses(stack, node), strict=True):
