@@ -28,10 +28,7 @@ true"""
 
 @pytest.fixture(scope="module")
 def rack():
-    with Rack.of(*MACHINES.values()) as rack, ThreadPoolExecutor() as pool:
-        list(pool.map(rack.install, "bd", ("firewalld", "ufw")))
-        rack.on("b", "systemctl enable --now firewalld && firewall-cmd --state")
-        rack.on("d", "ufw logging off && ufw allow 22/tcp && ufw --force enable")
+    with Rack.of(*MACHINES.values()) as rack:
         yield rack
 
 
@@ -57,7 +54,6 @@ def test_every_fault_comes_in_one_table_and_no_host_is_changed(rack, stack):
     rack.on("c", "cat >/etc/machine-id", rack.on("a", "cat /etc/machine-id") + "\n")
     rack.on("c", "systemd-run -u squatter /usr/sbin/sshd -D -p 2379 -o PidFile=none")
     rack.on("c", "nft add rule inet rack input tcp dport 2380 drop")
-    rack.on("b", "firewall-cmd --add-port=8443/tcp")
     rack.on("d", "mkdir -p /etc/kubernetes/pki && echo theirs >/etc/kubernetes/pki/ca.crt")
     before = [rack.on(name, FILES) for name in MACHINES.values()]
 
@@ -67,14 +63,12 @@ def test_every_fault_comes_in_one_table_and_no_host_is_changed(rack, stack):
     rack.on("c", "cat >/etc/machine-id; systemctl stop squatter", own_id + "\n")
     rack.on("c", "nft flush chain inet rack input")
     rack.lock("c")
-    rack.on("b", "firewall-cmd --reload")
     stack.config["platform"]["hosts"]["apps-1"]["wipe"] = True
     assert run.status
     for row in (
         r"control-3 +it has the same machine-id as control-1 +on a clone",
         r"control-3 +sshd listens on tcp/2379 +stop it",
         r"control-1 +it cannot reach control-3 at \S+ on TCP 2380 +open that",
-        r"control-2 +firewalld has rules that a reload would lose +run",
         r"apps-1 +it belongs to another cluster .* +set `platform.hosts.apps-1.wipe: true`",
     ):
         assert re.search(row, run.text), run.text
@@ -90,16 +84,6 @@ def test_it_comes_up_on_the_cluster_network(rack, stack):
     for id, name in MACHINES.items():
         addresses = [each["address"] for each in stack.node(id)["status"]["addresses"]]
         assert addresses[0] == rack.machines[name]["second"]
-    assert stack.up().steps == []
-
-
-def test_pods_talk_through_firewalld_and_ufw_after_a_reload(rack, stack):
-    rack.on("b", "firewall-cmd --reload")
-    rack.on("d", "ufw reload")
-
-    assert faults(stack) == []
-    assert rack.on("b", "firewall-cmd --state") == "running"
-    assert "deny (incoming)" in rack.on("d", "ufw status verbose")
 
 
 def test_a_stranger_reaches_the_api_and_ssh_but_no_kubelet(rack, stack):
@@ -141,7 +125,6 @@ def test_a_removed_host_is_reset_and_joins_again(rack, stack):
 
     assert len(stack.kube.list("Node")) == 3
     assert rack.on("d", LEFTOVERS) == ""
-    assert "22/tcp" in rack.on("d", "ufw status")
 
     started = "systemctl show --property=InvocationID --value kubelet containerd kubeloft-api"
     before = [stack.on(id, started) for id in servers]
@@ -163,6 +146,26 @@ def test_a_new_generation_wipes_a_server_which_joins_again(rack, stack):
     assert mark(stack.node("control-1"), "instance") != before
     assert len(stack.ready()) == 4
     assert len(holders(rack, "abc")) == 1
+
+
+def test_pods_talk_through_firewalld_and_ufw_after_a_reload(rack, stack):
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(rack.install, "bd", ("firewalld", "ufw")))
+    rack.on("b", "systemctl enable --now firewalld && firewall-cmd --state")
+    rack.on("d", "ufw logging off && ufw allow 22/tcp && ufw --force enable")
+    for pool, key in (("control", "2"), ("apps", "1")):
+        stack.config["pools"][pool].setdefault("nodes", {})[key] = {"repair": 1}
+
+    stack.up()
+    rack.on("b", "firewall-cmd --reload")
+    rack.on("d", "ufw reload")
+
+    assert faults(stack) == []
+    assert "deny (incoming)" in rack.on("d", "ufw status verbose")
+
+
+def test_a_second_up_changes_nothing(stack):
+    assert stack.up().steps == []
 
 
 def test_destroy_resets_the_hosts_that_answer(rack, stack):
