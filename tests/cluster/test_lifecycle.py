@@ -124,8 +124,9 @@ def test_a_worker_is_added_and_another_removed_with_no_other_node_touched(stack)
 
     steps = stack.up().steps
 
-    assert {name for _, name in steps if "-apps-1-" not in name and "-apps-3-" not in name} == {
-        "cluster-settled"
+    assert {(op, name.rpartition("-")[0]) for op, name in steps} == {
+        ("create", "cluster-apps-3"),
+        ("delete", "cluster-apps-1"),
     }
     assert sorted(stack.nodes) == ["apps-2", "apps-3", *SERVERS]
     assert stack.ready() == names(stack)
