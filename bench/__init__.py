@@ -1,1 +1,1 @@
-"""Benchmarks. Each figure is a ratio of times from one run; see docs/speed.md."""
+"""Benchmarks. Each figure is a ratio of times from one run; see docs/development.md."""
