@@ -80,7 +80,7 @@ def test_it_gets_the_ranges_of_each_family():
     ("network", "host_ips", "flags"),
     [
         (IPV4, "10.0.0.7", ["--iface=10.0.0.7"]),
-        (IPV6, "fd00:1::7", ["--iface=fd00:1::7"]),
+        (IPV6, "fd00:1::7", ["--iface-regex=^fd00:1::7$"]),
         (DUAL, "10.0.0.7,fd00:1::7", ["--iface=10.0.0.7", "--public-ipv6=fd00:1::7"]),
         (SIX_FIRST, "fd00:1::7,10.0.0.7", ["--iface=10.0.0.7", "--public-ipv6=fd00:1::7"]),
     ],

@@ -133,6 +133,9 @@ class Flannel(Part):
         own = dict(zip((e.version for e in facts.pods), ("${IPS%,*}", "${IPS#*,}"), strict=False))
         if len(own) == 2:
             return f'--iface="{own[4]}" --public-ipv6="{own[6]}"'
+        if 6 in own:
+            # `--iface` would count it as an IPv4 address too, which host-gw then takes for NAT.
+            return '--iface-regex="^$IPS\\$"'
         return '--iface="${IPS%,*}"'
 
     def _problems(self, facts: Facts) -> Iterator[str]:
