@@ -146,7 +146,7 @@ class Network:
     def test_kube_proxy_has_its_mode_and_its_own_login(self, stack):
         data = stack.kube.get("ConfigMap", "kube-proxy", "kube-system")["data"]
         config = yaml.safe_load(data["kubeconfig.conf"])
-        mode = stack.on("apps-1", "curl -s 127.0.0.1:10249/proxyMode")
+        mode = stack.on("apps-1", "curl -sS localhost:10249/proxyMode")
 
         assert mode == stack.plan.spec.kube_proxy.mode
         assert config["clusters"][0]["cluster"]["server"].startswith("https://")
