@@ -3,6 +3,7 @@ import secrets
 
 import pytest
 
+from tests.support import debian
 from tests.support.clusters import Stack
 
 os.environ["KUBELOFT_SOURCE"] = "packages"
@@ -10,6 +11,11 @@ os.environ["KUBELOFT_SOURCE"] = "packages"
 for name in [*os.environ]:
     if name.startswith("PULUMI_") or name in ("KUBECONFIG", "SSH_AUTH_SOCK"):
         del os.environ[name]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ssh_client():
+    debian.require({"ssh": "openssh-client"})
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,7 @@ from kubeloft.toolchain import oci, push, upstream
 from kubeloft.toolchain.mirrors import Route, Survey
 from kubeloft.toolchain.store import Store
 from kubeloft.versions import Artifacts
+from tests.support import debian
 from tests.support.webs import certificate, filled, sha256, web_fixture  # noqa: F401
 
 pytestmark = pytest.mark.engine
@@ -32,6 +33,7 @@ ARCHES = ("amd64", "arm64")
 
 @pytest.fixture(scope="module")
 def registry(tmp_path_factory):
+    debian.require({"docker-registry": "docker-registry"})
     folder = tmp_path_factory.mktemp("registry")
     cert, key = certificate(folder)
     (folder / "htpasswd").write_text(HTPASSWD)

@@ -75,7 +75,7 @@ def record(platform=None, name="demo", **keys):
 
 def of(config, name="demo"):
     # Each type has an alias for every past API version, and their URNs take most of the time.
-    with mock.patch("pulumi.resource.collapse_alias_to_urn", lambda *_: ""):
+    with mock.patch("pulumi.resource.collapse_alias_to_urn", new=lambda *_: ""):  # noqa: PT008
         return recording.record(config, calls=calls, outputs=outputs, name=name)
 
 

@@ -18,7 +18,7 @@ def attach(site: Site, disk: Disk, vm: compute.Instance) -> Attachment:
         site.logical(f"{disk.name}-attachment"),
         project=site.spec.project,
         zone=disk.holder.zone,
-        disk=fits.apply(lambda _: volume.self_link),
+        disk=Output.all(volume.self_link, fits).apply(lambda both: str(both[0])),
         instance=vm.self_link,
         device_name=disk.name,
         # The old VM lasts until the run ends, and a disk can be written by only one.
