@@ -153,6 +153,7 @@ class Stack:
         """Remove the lab whatever the state says, so that a failed test leaves no machine."""
         for found in self._labs():
             lab.call("remove-network", {"lab": found["lab"]})
+            lab.call("remove-disk", {"lab": found["lab"], "name": "registry"})
 
     def kubeloft(self, *arguments, **options):
         self.write()
