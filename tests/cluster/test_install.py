@@ -67,8 +67,8 @@ def test_a_clone_builds_a_cluster_stays_clean_and_survives_a_restart_of_the_host
 
     try:
         assert run("scripts/up", cwd=tmp_path).count(" Ready ") == 3
-        assert shell("kubectl get nodes; pulumi preview --expect-no-changes").count(" Ready ") == 3
         assert run("git", "status", "--porcelain", cwd=tmp_path) == "M  stacks/Pulumi.local.yaml\n"
+        assert shell("kubectl get nodes; pulumi preview --expect-no-changes").count(" Ready ") == 3
         own = lab_of("from-clone")
         lab.call("halt", {"lab": own})
         assert run("scripts/up", cwd=tmp_path).count(" Ready ") == 3
