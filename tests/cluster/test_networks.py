@@ -12,7 +12,7 @@ from tests.support.outsider import SPARE
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
-ROUTER = {"address": "10.0.0.1", "asn": 65000, "password": "secret"}
+ROUTER = {"address": "10.0.0.1", "asn": 65000}  # No password: not every kernel has TCP MD5.
 
 
 class TestHostGwIpv6(Network):
@@ -44,7 +44,7 @@ class TestKubeRouter(Policy, Network):
     def route_to_pods(cls, stack, outsider):
         """Replies to pods can follow only the routes that BGP brought."""
         nodes = [addresses(stack, node)[0] for node in NODES]
-        outsider.start_bird(ROUTER["asn"], ROUTER["password"], nodes, 64600)
+        outsider.start_bird(ROUTER["asn"], nodes, 64600)
 
     def test_an_outside_router_learns_the_pod_routes(self, stack, outsider):
         wanted = {stack.node(n)["spec"]["podCIDR"]: addresses(stack, n)[0] for n in NODES}

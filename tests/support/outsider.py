@@ -26,7 +26,6 @@ protocol device {{}}
 protocol kernel {{ ipv4 {{ export all; }}; }}
 template bgp node {{
   local {address} as {asn};
-  password "{password}";
   connect delay time 1;
   connect retry time 2;
   error wait time 1, 2;
@@ -53,13 +52,13 @@ class Outsider:
     def run(self, script, stdin=""):
         return ssh.run(self._login, f"set -e; {script}", stdin).strip()
 
-    def start_bird(self, asn, password, neighbours, their_asn):
+    def start_bird(self, asn, neighbours, their_asn):
         """Speak BGP from the first spare address, and put what it learns in the kernel."""
         with tempfile.TemporaryDirectory() as scratch:
             program = debian.program("bird", "usr/sbin/bird", package="bird2")
             packed = archives.write_gzip(Path(scratch, "bird"), program).read_bytes()
         self.run("base64 -d | tar -xz --skip-old-files -C /", b64encode(packed).decode())
-        config = _BIRD.format(address=self.spares[0], asn=asn, password=password) + "".join(
+        config = _BIRD.format(address=self.spares[0], asn=asn) + "".join(
             f"protocol bgp from node {{ neighbor {each} as {their_asn}; }}\n" for each in neighbours
         )
         start = "systemd-run --unit bird bird -f -c /etc/bird.conf -s /run/bird.ctl"
