@@ -1,6 +1,5 @@
 """`kubeloft up` and `kubeloft down`."""
 
-import json
 import shlex
 import sys
 
@@ -71,7 +70,7 @@ def down(*, stack: str | None = None, yes: bool = False) -> None:
 
 def _is_local(engine: Engine) -> bool:
     """By the state, since the stack file may have been edited."""
-    state = json.loads(engine.ask("stack", "export", "--stack", engine.project.stack))
+    state = engine.state()
     inputs = (each.get("inputs", {}) for each in state["deployment"].get("resources") or ())
     return any(str(each.get("delete")).endswith(" lab-undo") for each in inputs)
 

@@ -1,6 +1,5 @@
 """The part of `kubeloft status` that names drift, and the edit that repairs it."""
 
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -23,7 +22,7 @@ class Applied(NamedTuple):
 def show(live: Live) -> bool:
     engine = live.engine
     plan = engine.project.plan()
-    state = json.loads(engine.ask("stack", "export", "--stack", engine.project.stack))
+    state = engine.state()
     applied = dict(_applied(state["deployment"]["resources"]))
     registered = {each["metadata"]["name"]: each for each in live.kube.list("Node")}
     machines = drift.on_machines({key: live.login(key) for key in live.nodes})

@@ -93,6 +93,10 @@ class Engine:
         values = {key: each.get("value", "") for key, each in found.items()}
         return values, [key for key, each in found.items() if each["secret"]]
 
+    def state(self) -> dict[str, Any]:
+        """The stack's whole state. Its secrets stay encrypted."""
+        return dict(json.loads(self.ask("stack", "export", "--stack", self.project.stack)))
+
     def outputs(self) -> dict[str, Any]:
         stack, name = self.project.stack, self.project.name
         found: dict[str, Any] = {}

@@ -98,7 +98,7 @@ def _unlock(engine: Engine, *, certain: bool) -> None:
 def _clear_pending(engine: Engine) -> list[dict[str, Any]]:
     """Not by `pulumi refresh`, which needs the API and every cloud resource to answer."""
     stack = ("--stack", engine.project.stack)
-    state = json.loads(engine.ask("stack", "export", *stack))  # Its secrets stay encrypted.
+    state = engine.state()
     pending: list[dict[str, Any]] = state["deployment"].pop("pending_operations", None) or []
     if pending:
         with tempfile.NamedTemporaryFile("w", suffix=".json") as file:

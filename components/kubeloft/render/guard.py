@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kubeloft.render import hostfirewall
 from kubeloft.render.site import Site
-from kubeloft.render.text import File, unit
+from kubeloft.render.text import File, nft_unit
 
 _UNIT = "kubeloft-guard.service"
 _RULES = "/etc/kubeloft/guard.nft"
@@ -14,16 +14,4 @@ def files(site: Site) -> Iterator[File]:
     if not site.plan.fabric.guarded_nodes:
         return
     yield File(_RULES, str(hostfirewall.values(site.plan, site.node.role)["GUARD"]), restarts=_UNIT)
-    yield unit(
-        _UNIT,
-        {
-            "Unit": ["After=nftables.service", "PartOf=nftables.service", "Before=kubelet.service"],
-            "Service": [
-                "Type=oneshot",
-                "RemainAfterExit=yes",
-                f"ExecStart=/usr/sbin/nft -f {_RULES}",
-                "ExecStop=-/usr/sbin/nft delete table inet kubeloft-host",
-            ],
-            "Install": ["WantedBy=multi-user.target"],
-        },
-    )
+    yield nft_unit(_UNIT, _RULES, "table inet kubeloft-host")

@@ -9,7 +9,7 @@ from kubeloft.model import Network
 from kubeloft.plan import Plan
 from kubeloft.render.bridge import LINK
 from kubeloft.render.site import Site
-from kubeloft.render.text import File, lines, unit
+from kubeloft.render.text import File, lines, nft_unit
 
 _UNIT = "kubeloft-masquerade.service"
 _RULES = "/etc/kubeloft/masquerade.nft"
@@ -21,19 +21,7 @@ def files(site: Site) -> Iterator[File]:
     if not (text := ruleset(site.plan)):
         return
     yield File(_RULES, text, restarts=_UNIT)
-    yield unit(
-        _UNIT,
-        {
-            "Unit": ["After=nftables.service", "PartOf=nftables.service", "Before=kubelet.service"],
-            "Service": [
-                "Type=oneshot",
-                "RemainAfterExit=yes",
-                f"ExecStart=/usr/sbin/nft -f {_RULES}",
-                f"ExecStop=-/usr/sbin/nft delete {_TABLE}",
-            ],
-            "Install": ["WantedBy=multi-user.target"],
-        },
-    )
+    yield nft_unit(_UNIT, _RULES, _TABLE)
 
 
 def ruleset(plan: Plan) -> str:

@@ -30,6 +30,23 @@ def unit(name: str, sections: Mapping[str, Sequence[str]], *, start: bool = True
     return File(f"/etc/systemd/system/{name}", text, restarts=name if start else None)
 
 
+def nft_unit(name: str, rules: str, table: str) -> File:
+    """A unit that loads the file `rules` before the kubelet starts, and drops `table` at stop."""
+    return unit(
+        name,
+        {
+            "Unit": ["After=nftables.service", "PartOf=nftables.service", "Before=kubelet.service"],
+            "Service": [
+                "Type=oneshot",
+                "RemainAfterExit=yes",
+                f"ExecStart=/usr/sbin/nft -f {rules}",
+                f"ExecStop=-/usr/sbin/nft delete {table}",
+            ],
+            "Install": ["WantedBy=multi-user.target"],
+        },
+    )
+
+
 def run_command(verb: str) -> str:
     """The command that runs a verb of a node's staged scripts."""
     return f"exec bash {STAGED}/run.sh {verb}"
