@@ -25,6 +25,10 @@ class TestVxlanDualStack(Network):
     keys: ClassVar = {"cni": {"kind": "flannel", "interface": ["absent0", "eth0"]}}
 
 
+class TestUdp(Network):
+    keys: ClassVar = {"cni": {"kind": "flannel", "backend": "udp"}}
+
+
 class TestBridge(Reboot, Network):
     families = (6, 4)
     keys: ClassVar = {"cni": "bridge", "kubeProxy": {"mode": "nftables"}}

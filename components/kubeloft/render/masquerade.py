@@ -5,6 +5,7 @@ from ipaddress import collapse_addresses
 from typing import Any
 
 from kubeloft.cni.bridge import Bridge
+from kubeloft.cni.kube_router import KubeRouter
 from kubeloft.model import Network
 from kubeloft.plan import Plan
 from kubeloft.render.bridge import LINK
@@ -45,15 +46,17 @@ def _exemptions(plan: Plan) -> Iterator[str]:
     facts = plan.facts
     for pods in facts.pods:
         ip = _family(pods)
+        as_it_is = f"meta mark & {_MARKED} == 0 snat {ip} to {ip} saddr"
+        if isinstance(plan.spec.cni, KubeRouter):
+            # For up to five minutes it takes a new node's pods for the outside, which hides the
+            # client's address from their network policies.
+            yield f"{ip} saddr {pods} {ip} daddr {pods} {as_it_is}"
         # Other nodes' firewalls expect what the pod network sends, so a wide range spares them.
         own = [n for n in (*facts.nodes, *facts.tunnel, pods) if n.version == pods.version]
         wanted: list[Any] = [n for n in facts.non_masquerade if n.version == pods.version]
         for each in collapse_addresses(wanted):
             spared = "".join(f"{ip} daddr != {n} " for n in own if n.subnet_of(each))
-            yield (
-                f"{ip} saddr {pods} {ip} daddr {each} {spared}meta mark & {_MARKED} == 0 "
-                f"snat {ip} to {ip} saddr"
-            )
+            yield f"{ip} saddr {pods} {ip} daddr {each} {spared}{as_it_is}"
 
 
 def _bridge(plan: Plan) -> Iterator[str]:
