@@ -1,8 +1,10 @@
 """Runs the chosen benchmarks, and prints each ratio's median and range."""
 
 import json
+import socket
 import statistics
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +13,7 @@ from typing import Any, Literal
 
 import cyclopts
 
-from bench import plain, timeline
+from bench import distance, plain, timeline
 from tests.support.clusters import Stack, pools
 
 Figures = Iterator[tuple[str, float]]
@@ -48,12 +50,20 @@ def create() -> Figures:
     with _stack(pools=pools(3, 2)) as stack:
         plan, run = stack.plan, stack.up()
         before = _state(stack)
-        print(*timeline.draw(run.events, json.loads(before)["deployment"]["resources"]), sep="\n")
+        resources = json.loads(before)["checkpoint"]["latest"]["resources"]
+        print(*timeline.draw(run.events, resources), sep="\n")
         yield "Create 3 + 2, s", run.seconds
         yield "No change / create", stack.up().seconds / run.seconds
-        stack.config["pools"]["apps"]["count"] = 3
-        yield "Add a worker / create", stack.up().seconds / run.seconds
+        added = _grow(stack, 3)
+        yield "Add a worker / create", added / run.seconds
         yield "State for one worker, kB", (len(_state(stack)) - len(before)) / 1000
+        _grow(stack, 9)
+        yield "Add a worker to 12 nodes / to 5", _grow(stack, 10) / added
+    with _stack(pools=pools(3, 2)) as stack, distance.away(stack.config["name"], 0.1):
+        yield "Create at 100 ms / create", stack.up().seconds / run.seconds
+        start = time.monotonic()
+        socket.create_connection((stack.nodes["apps-1"]["address"], 22)).close()
+        yield "Round trip in that run, ms", 1000 * (time.monotonic() - start)
     with plain.cluster(plan) as seconds:
         yield "Plain script 3 + 2, s", seconds
         yield "Create / plain script", run.seconds / seconds
@@ -93,8 +103,14 @@ def _stack(**config: Any) -> Iterator[Stack]:
             stack.clean_up()
 
 
+def _grow(stack: Stack, workers: int) -> float:
+    stack.config["pools"]["apps"]["count"] = workers
+    return float(stack.up().seconds)
+
+
 def _state(stack: Stack) -> str:
-    return str(stack.run("pulumi", "stack", "export").stdout)
+    """As the backend holds it."""
+    return str((stack.folder / "state/.pulumi/stacks/tests/test.json").read_text())
 
 
 cyclopts.run(main)

@@ -10,12 +10,16 @@ def draw(events: Sequence[Json], resources: Sequence[Json]) -> Iterator[str]:
     """One column is one second, which is all that the engine's events tell."""
     zero = events[0]["timestamp"]
     starts, ends = _times(events, "resourcePreEvent"), _times(events, "resOutputsEvent")
-    waits = {each["urn"]: each.get("dependencies", ()) for each in resources if each.get("custom")}
+    waits = {
+        each["urn"]: [*each.get("dependencies", ()), each.get("provider", "").rpartition("::")[0]]
+        for each in resources
+        if each.get("custom")
+    }
     path = []
     candidates = list(waits)
     while candidates := [urn for urn in candidates if urn in ends and urn in waits]:
         path.append(max(candidates, key=lambda urn: ends[urn]))
-        candidates = list(waits[path[-1]])
+        candidates = waits[path[-1]]
     for urn in sorted(waits.keys() & ends.keys(), key=lambda urn: starts[urn]):
         start, seconds = starts[urn][0] - zero, ends[urn][0] - starts[urn][0]
         if seconds:

@@ -1,6 +1,9 @@
 """The whole story: plan, machines, control plane, workers, pod network, add-ons."""
 
+from functools import cached_property
+
 import pulumi
+import pulumi_kubernetes
 from pulumi import Output, ResourceOptions
 
 from kubeloft import platforms, step
@@ -11,8 +14,8 @@ from kubeloft.bootstrap.node import node_steps
 from kubeloft.bootstrap.restore import restore
 from kubeloft.bootstrap.servers import Servers
 from kubeloft.infra import Platform
+from kubeloft.needs import api_url
 from kubeloft.plan import make
-from kubeloft.render.kubeconfig import api_url
 from kubeloft.spec import ClusterSpec
 
 
@@ -46,7 +49,7 @@ class Cluster(pulumi.ComponentResource):
         serving_nodes = [each for each in nodes if each.node.is_server]
         servers = Servers(name, plan, serving_nodes, infra, footing, restored)
         for worker in (each for each in nodes if not each.node.is_server):
-            worker.member(servers.founders, *servers.found)
+            worker.member(servers.founders, *servers.found, servers.answering)
             worker.join(servers.serving, servers.answering)
 
         self.kubeconfig = access.kubeconfig(name, plan, infra, footing)
@@ -65,9 +68,7 @@ class Cluster(pulumi.ComponentResource):
         ready += registry.serve(name, plan, infra, footing, nodes, inside, installed, ready)
         settled = finish(name, plan, infra, footing, ready)
 
-        self.provider = access.provider(
-            f"{name}-ready", plan, self.kubeconfig, step.after(footing.opts, settled)
-        )
+        self._ready = f"{name}-ready", step.after(footing.opts, settled)
         self.api_endpoint = Output.from_input(infra.api_address).apply(api_url)
         self.registry = "localhost:5000" if spec.registry else None
         self.nodes = {
@@ -82,3 +83,9 @@ class Cluster(pulumi.ComponentResource):
         logins = {each.node.id: each.machine.login.connection() for each in nodes}
         self.access = step.secret_json({"logins": logins})
         self.register_outputs({})
+
+    @cached_property
+    def provider(self) -> pulumi_kubernetes.Provider:
+        """For objects of your own. Made on first use, since its plugin adds seconds to each run."""
+        name, opts = self._ready
+        return access.provider(name, self.plan, self.kubeconfig, opts)

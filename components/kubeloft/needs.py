@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from kubeloft.model import Address, Network, Spec
+from kubeloft.model import Address, Network, Spec, host_port
 from kubeloft.versions import Arch, Chart, Version
 
 if TYPE_CHECKING:
@@ -129,3 +129,7 @@ class Part(Spec):
 
     def warnings(self, facts: Facts) -> Sequence[str]:
         return ()
+
+
+def api_url(address: str) -> str:
+    return f"https://{host_port(address, API_PORT)}"

@@ -21,7 +21,7 @@ from tests.support import sites, stores
 from tests.support.clusters import eventually, pools
 
 pytestmark = pytest.mark.engine
-CLIENT = "control/etc/kubernetes/apiserver/etcd"
+CLIENT = "control/etc/kubernetes/pki/external-etcd"
 # What the rest of a node would supply: no API to ask, and no proxy.
 NODE = """
 set -Eeuo pipefail

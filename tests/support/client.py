@@ -112,12 +112,16 @@ class Client:
             each.join()
 
     def require_available(self, during):
+        assert max(self.require_kept(during).values()) < _OUTAGE_SECONDS
+
+    def require_kept(self, during):
+        """Return the longest gaps, in seconds."""
         gaps = {k: max(b - a for a, b in pairwise(sorted(v))) for k, v in self.times.items()}
         shown = ", ".join(f"{name} {gap:.1f} s" for name, gap in gaps.items())
         print(f"{during}: {len(self.acknowledged)} writes; longest gaps: {shown}", file=sys.stderr)
         stored = self._stack.kube.list("ConfigMap", "default", labels={"client": self._id})
         assert set(self.acknowledged) - {each["metadata"]["name"] for each in stored} == set()
-        assert max(gaps.values()) < _OUTAGE_SECONDS, shown
+        return gaps
 
     def _api(self):
         return http.client.HTTPSConnection(self._host.netloc, timeout=2, context=self._tls)

@@ -50,7 +50,7 @@ again() {
   esac
   openssl x509 -CA $ca -CAkey $key -not_before 20200101000000Z -not_after "$END" 2>/dev/null
 }
-for file in $(find pki -name '*.crt' ! -name '*ca.crt'); do
+for file in $(find pki -name '*.crt' ! -name '*ca.crt' ! -name 'external-*'); do
   new=$(again $file <$file); echo "$new" >$file
 done
 for file in $(grep -l client-certificate-data *.conf); do
@@ -80,7 +80,8 @@ def expire_and_renew(stack):
 
     assert stack.outputs["kubeconfig"] != kubeconfig
     for node in stack.nodes:
-        text = stack.on(node, "find /etc/kubernetes/pki -name '*.crt' -exec cat {} +")
+        own = "find /etc/kubernetes/pki -name '*.crt' ! -name 'external-*'"
+        text = stack.on(node, own + " -exec cat {} +")
         ends = [c.not_valid_after_utc for c in x509.load_pem_x509_certificates(text.encode())]
         assert min(ends) > now + timedelta(days=360)
 

@@ -1,4 +1,4 @@
-"""A `pulumi up` that ends as it would if the operator's machine lost power."""
+"""A `pulumi up` in the background, to be disturbed or killed at a chosen step."""
 
 import json
 import os
@@ -10,35 +10,66 @@ import time
 from contextlib import suppress
 
 
-def up_until(stack, steps, delay):
-    """Kill the run `delay` seconds after a step has begun that one of `steps` matches.
+class Background:
+    """Leaving the `with` block ends the run as if the operator's machine had lost power."""
 
-    Those are patterns for "OPERATION NAME". Then `kubeloft recover` clears what it leaves.
-    """
-    stack.write()
-    log, output = stack.folder / "killed.json", stack.folder / "killed.txt"
-    log.write_text("")
-    with output.open("w") as sink:
-        run = subprocess.Popen(
-            ["pulumi", "up", "--yes", "--skip-preview", "--event-log", log],
-            cwd=stack.folder,
-            env=stack.environment | {"PULUMI_DEBUG_COMMANDS": "1"},
-            stdin=subprocess.DEVNULL,
-            stdout=sink,
-            stderr=sink,
-        )
-    try:
-        while not (found := [s for s in _begun(log) if re.fullmatch("|".join(steps), s)]):
-            assert run.poll() is None, f"it ended before {steps[0]}:\n{output.read_text()[-6000:]}"
+    def __init__(self, stack):
+        stack.write()
+        number = len(list(stack.folder.glob("background-*.json")))
+        self._log = stack.folder / f"background-{number}.json"
+        self._log.write_text("")
+        with self._log.with_suffix(".txt").open("w") as sink:
+            self._run = subprocess.Popen(
+                ["pulumi", "up", "--yes", "--skip-preview", "--event-log", self._log],
+                cwd=stack.folder,
+                env=stack.environment | {"PULUMI_DEBUG_COMMANDS": "1"},
+                stdin=subprocess.DEVNULL,
+                stdout=sink,
+                stderr=sink,
+            )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.status is None:
+            _kill_tree(self._run.pid)
+        self._run.wait()
+
+    @property
+    def status(self):
+        return self._run.poll()
+
+    @property
+    def text(self):
+        return self._log.with_suffix(".txt").read_text()
+
+    @property
+    def has_failed_step(self):
+        return '"resOpFailedEvent"' in self._log.read_text()
+
+    def reach(self, steps):
+        """Return the first "OPERATION NAME" that a pattern matches, or None if the run ends."""
+        while self.status is None:
+            if found := [s for s in _begun(self._log) if re.fullmatch("|".join(steps), s)]:
+                return found[0]
             time.sleep(0.2)
-        time.sleep(delay)
-        assert run.poll() is None, f"it ended before the kill:\n{output.read_text()[-6000:]}"
-    finally:
-        if run.poll() is None:
-            _kill_tree(run.pid)
-        run.wait()
-    assert '"resOpFailedEvent"' not in log.read_text(), output.read_text()[-6000:]
-    print(f"killed {delay:.1f} s after {found[0]}", file=sys.stderr)
+        return None
+
+    def wait(self, seconds):
+        with suppress(subprocess.TimeoutExpired):
+            self._run.wait(seconds)
+        return self.status
+
+
+def up_until(stack, steps, delay):
+    """Kill a run `delay` seconds after one of `steps` has begun, and clear what that leaves."""
+    with Background(stack) as run:
+        step = run.reach(steps)
+        assert step, f"it ended before {steps[0]}:\n{run.text[-6000:]}"
+        assert run.wait(delay) is None, f"it ended before the kill:\n{run.text[-6000:]}"
+    assert not run.has_failed_step, run.text[-6000:]
+    print(f"killed {delay:.1f} s after {step}", file=sys.stderr)
     stack.kubeloft("recover", "--stack", "test")
 
 

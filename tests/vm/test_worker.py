@@ -49,8 +49,8 @@ def check_traffic(stack):
     stack.kubectl("wait", "--for=condition=Ready", "--timeout=600s", "pod", *pods.values())
     for node, other in ((NODE, CONTROL), (CONTROL, NODE)):
         target = stack.kubectl("get", "pod", pods[other], "-ojsonpath={.status.podIP}")
-        own = f"for p in $(pgrep -x pause); do [[ $(nsenter -ut $p uname -n) == {pods[node]} ]]"
-        inside = f"{own} && break; done; nsenter -nt $p"
+        own = f"[[ $(nsenter --uts --target $p uname -n) == {pods[node]} ]]"
+        inside = f"for p in $(pgrep -x pause); do {own} && break; done; nsenter --net --target $p"
         stack.on(node, f"{inside} ping -c1 -w120 -Mdo -s1422 {target}", seconds=300)
         retry = "--retry 20 --retry-all-errors --connect-timeout 5"
         url = f"https://{stack.plan.facts.services[0][1]}/readyz"

@@ -10,6 +10,7 @@ from pulumi import Output, ResourceOptions
 from kubeloft import step
 from kubeloft.bootstrap.footing import Footing
 from kubeloft.infra import Infrastructure
+from kubeloft.needs import api_url
 from kubeloft.pki import Pair
 from kubeloft.plan import Plan
 from kubeloft.render import kubeconfig as config
@@ -33,7 +34,7 @@ def kubeconfig(name: str, plan: Plan, infra: Infrastructure, footing: Footing) -
                 f"The `kubeconfig` output is valid until {expires:%Y-%m-%d}; raise "
                 f"`certificates.renewal` to {plan.spec.certificates.renewal + 1} for a new one."
             )
-        return documents(config.kubeconfig(plan.name, config.api_url(address), ca["cert"], user))
+        return documents(config.kubeconfig(plan.name, api_url(address), ca["cert"], user))
 
     known = Output.all(infra.api_address, footing.ca, Output.json_loads(issued.stdout))
     return Output.secret(known.apply(lambda each: text(*each)))

@@ -10,8 +10,8 @@ from kubeloft.bootstrap import notes
 from kubeloft.bootstrap.footing import Footing
 from kubeloft.infra import Infrastructure
 from kubeloft.model import host_port
+from kubeloft.needs import api_url
 from kubeloft.plan import Node, Plan
-from kubeloft.render.kubeconfig import api_url
 from kubeloft.render.payload import UNPACK, payload
 from kubeloft.render.site import Site, instance_mark, peers_of
 from kubeloft.render.text import run_command, shell_values

@@ -5,8 +5,7 @@ from typing import Any
 
 from kubeloft.cni.bridge import USER, Bridge
 from kubeloft.cni.objects import conflist
-from kubeloft.needs import Facts
-from kubeloft.render.kubeconfig import api_url
+from kubeloft.needs import Facts, api_url
 from kubeloft.render.site import Site
 from kubeloft.render.text import File, Value, script, shell_values, unit
 

@@ -1,15 +1,8 @@
-"""Kubeconfig files."""
+"""Kubeconfig files. Every local step imports this, so it keeps clear of pydantic."""
 
 from base64 import b64encode
 from collections.abc import Mapping
 from typing import Any
-
-from kubeloft.model import host_port
-from kubeloft.needs import API_PORT
-
-
-def api_url(address: str) -> str:
-    return f"https://{host_port(address, API_PORT)}"
 
 
 def kubeconfig(name: str, url: str, ca: str, user: Mapping[str, str]) -> dict[str, Any]:

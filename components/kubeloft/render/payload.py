@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kubeloft.model import host_port
-from kubeloft.needs import API_PORT
+from kubeloft.needs import API_PORT, api_url
 from kubeloft.render import (
     bridge,
     containerd,
@@ -28,7 +28,7 @@ from kubeloft.render import (
     store,
     underlay,
 )
-from kubeloft.render.kubeconfig import api_url, kubeconfig
+from kubeloft.render.kubeconfig import kubeconfig
 from kubeloft.render.restarts import Restarts, digests
 from kubeloft.render.site import Site, instance_mark
 from kubeloft.render.text import (

@@ -10,7 +10,8 @@ from kubeloft.plan import Plan
 from kubeloft.render.site import Site
 from kubeloft.render.text import STAGED, File, Value, curl_config, script, unit
 
-_CLIENT = "/etc/kubernetes/apiserver/etcd"
+# In the PKI's folder, or kubeadm mounts theirs too, and the kubelet refuses a path mounted twice.
+_CLIENT = "/etc/kubernetes/pki/external-etcd"
 _FIRST_MINUTES = 15  # After the timer starts, so that frequent reboots cannot starve it.
 
 

@@ -42,6 +42,11 @@ timeout --kill-after=10 3600 bash "$HERE/run.sh" "$VERB" inside <<<"$inputs" 3>&
 ((status)) || exit 0
 {
   echo "$NODE: step '$VERB' failed: $(cat "$STATE/failure" 2>/dev/null || echo "it was stopped")"
+  for place in "$STATE" /opt /var/lib/containerd; do
+    free=$(df --output=avail -k "$place" 2>/dev/null | tail -n 1) && ((free < 10240)) || continue
+    echo "$NODE: the disk under $place is full; free some space there"
+    break
+  done
   echo "The last lines of $log:"
   tail -n 25 "$log"
 } | cut -c1-400 | redact

@@ -110,7 +110,6 @@ gather() {
   [[ ! -e $STATE/failure ]] || exit 1
 }
 
-# With the staged mirrors and proxy, which the running containerd may not have yet.
 pull_images() {
   local image present
   present=$(ctr -n k8s.io images check --quiet)
@@ -123,9 +122,18 @@ pull_images() {
 pull() {
   local try
   for try in 1 2 3; do
-    with_proxy ctr -n k8s.io images pull --local --hosts-dir "$STAGED/node/etc/containerd/certs.d" \
-      "$1" >/dev/null && return
+    pull_once "$1" >/dev/null && return
     sleep "$try"
   done
   fail "cannot pull $1"
+}
+
+# A member's containerd may not have the staged mirrors and proxy yet, so ctr fetches in its place,
+# which copies every layer once more.
+pull_once() {
+  if joined; then
+    with_proxy ctr -n k8s.io images pull --local --hosts-dir "$STAGED/node/etc/containerd/certs.d" "$1"
+  else
+    crictl pull "$1"
+  fi
 }

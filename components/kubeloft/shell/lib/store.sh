@@ -28,7 +28,7 @@ check_etcd_ports() {
 }
 
 external_etcd() {
-  local client=$STAGED/control/etc/kubernetes/apiserver/etcd IFS=,
+  local client=$STAGED/control/etc/kubernetes/pki/external-etcd IFS=,
   "$ETCD_TOOLS/etcdctl" --cacert "$client-ca.crt" --cert "$client-client.crt" \
     --key "$client-client.key" --dial-timeout 3s --command-timeout 5s --endpoints "${ETCD_URLS[*]}" "$@"
 }
