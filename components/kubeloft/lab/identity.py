@@ -57,6 +57,7 @@ def write(folder: Path, network: Network, machine: Machine, user: str, host_key:
     put("etc/hostname", [machine.name])
     put("etc/hosts", ["127.0.0.1 localhost", "::1 localhost ip6-localhost", *own])
     put("etc/resolv.conf", [f"nameserver {network.at(addresses.GATEWAY)[0]}"])
+    put("etc/systemd/system.conf.d/lab.conf", ["[Manager]", "DefaultTimeoutStopSec=15s"])
     put("etc/machine-id", [secrets.token_hex(16)], 0o444)
     put("etc/ssh/ssh_host_ed25519_key", host_key.splitlines(), 0o600)
     put("etc/ssh/sshd_config.d/lab.conf", _SSHD.splitlines())

@@ -17,6 +17,10 @@ from kubeloft.pki import Pair
 
 Request = Mapping[str, Any]
 _MANAGED = "kubeloft.io/managed"
+# An API server that loses its etcd first holds its clients, and the shutdown, for a minute.
+_REBOOT = """cat >/dev/null; PATH=/usr/local/bin:$PATH; systemctl stop kubelet
+crictl ps --quiet --name '^kube-apiserver$' | xargs -r crictl stop --timeout 15
+systemctl reboot || { systemctl start kubelet; exit 1; }"""
 
 
 def ready(request: Request) -> None:
@@ -136,7 +140,7 @@ def _reboot(request: Request) -> None:
     before, refusal = ssh.run(request["login"], started), ""
     say(f"rebooting {name}")
     try:
-        ssh.run(request["login"], "cat >/dev/null; systemctl reboot")
+        ssh.run(request["login"], _REBOOT)
     except KubeloftError as error:  # Most often the reboot itself has ended the session.
         refusal = f" ({error})"
 
