@@ -20,6 +20,7 @@ from functools import cache
 from pathlib import Path
 
 from kubeloft.ops import waiting
+from kubeloft.pki import Pki
 from kubeloft.toolchain.cache import cached
 from kubeloft.toolchain.packages import conda
 from tests.support import tfconfig
@@ -30,10 +31,6 @@ _MOTO = "http://127.0.0.1:5000"
 _PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 # The shell stays, to hold the namespace, until its standard input closes.
 _HOLD = 'ip link set lo up || exit; "$@" >moto.log 2>&1 & echo; read -r _; kill $! 2>/dev/null'
-_STAND_INS = {
-    "aws": {"access_key": "test", "secret_key": "test", "skip_metadata_api_check": True},
-    "google": {"access_token": "test"},
-}
 
 
 class Rejected(AssertionError):
@@ -146,7 +143,7 @@ class Workspace(_Tofu):
         defaults = {"region": platform.region}
         if self.provider == "google":
             defaults["project"] = "kubeloft-test"
-        settings = defaults | settings | _STAND_INS[self.provider]
+        settings = defaults | settings | _login(self.provider)
         self.config = {"provider": {self.provider: settings}, "resource": resources}
 
     def validate(self):
@@ -203,6 +200,16 @@ class Workspace(_Tofu):
         if ":iam::aws:policy/" in json.dumps(self.config):
             self._environment["MOTO_IAM_LOAD_MANAGED_POLICIES"] = "true"
         return [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", "5000"]
+
+
+@cache
+def _login(provider):
+    if provider == "aws":
+        return {"access_key": "test", "secret_key": "test", "skip_metadata_api_check": True}
+    # In a universe of its own, the provider asks Google neither for a token nor who it is.
+    universe = {"universe_domain": "localhost"}
+    key = {"private_key": Pki.generate().service_account_key, "client_email": "test@localhost"}
+    return universe | {"credentials": json.dumps({"type": "service_account"} | key | universe)}
 
 
 def _is_program(path):

@@ -43,13 +43,16 @@ def test_the_provider_validates_and_plans_the_graph(settings):
     assert len(planned) == len([each for each in graph.resources if each.type.startswith("gcp:")])
 
 
-def test_the_provider_notices_what_is_wrong():
+@pytest.mark.parametrize(
+    ("resource", "key", "value"),
+    [
+        (["demo-network"], "name", "Not_A_Name"),
+        (["demo-api", "ForwardingRule"], "loadBalancingScheme", "PASSTHROUGH"),
+    ],
+)
+def test_the_provider_notices_what_is_wrong(resource, key, value):
     graph = recorded()
-    graph.named("demo-network").inputs["name"] = "Not_A_Name"
-    graph.named("demo-api", "ForwardingRule").inputs["loadBalancingScheme"] = "PASSTHROUGH"
+    graph.named(*resource).inputs[key] = value
 
-    with pytest.raises(terraform.Rejected) as refusal:
+    with pytest.raises(terraform.Rejected, match=value):
         terraform.validate(graph)
-
-    assert "Not_A_Name" in str(refusal.value)
-    assert "PASSTHROUGH" in str(refusal.value)
