@@ -79,7 +79,8 @@ def up_through_faults(stack, name, steps):
                 assert run.status, f"it finished before {fault}"
                 require_clear(run.text)
                 run = runs.enter_context(Background(stack))
-                assert (step := run.reach(steps[index:])), run.text[-6000:]
+                step = run.reach(steps[index:])
+                assert step, run.text[-6000:]
             time.sleep(random.uniform(0, 1))
             with FAULTS[fault](stack, step):
                 status = run.wait(seconds := random.uniform(10, 30))

@@ -43,7 +43,8 @@ timeout --kill-after=10 3600 bash "$HERE/run.sh" "$VERB" inside <<<"$inputs" 3>&
 {
   echo "$NODE: step '$VERB' failed: $(cat "$STATE/failure" 2>/dev/null || echo "it was stopped")"
   for place in "$STATE" /opt /var/lib/containerd; do
-    free=$(df --output=avail -k "$place" 2>/dev/null | tail -n 1) && ((free < 10240)) || continue
+    free=$(df --output=avail -k "$place" 2>/dev/null | tail -n 1) || continue
+    ((free < 10240)) || continue
     echo "$NODE: the disk under $place is full; free some space there"
     break
   done
