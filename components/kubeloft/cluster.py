@@ -7,7 +7,7 @@ import pulumi_kubernetes
 from pulumi import Output, ResourceOptions
 
 from kubeloft import platforms, step
-from kubeloft.bootstrap import access, notes, objects, registry, skew
+from kubeloft.bootstrap import access, notes, objects, registry, skew, workers
 from kubeloft.bootstrap.finish import finish
 from kubeloft.bootstrap.footing import Footing
 from kubeloft.bootstrap.node import node_steps
@@ -48,9 +48,6 @@ class Cluster(pulumi.ComponentResource):
         restored = restore(name, plan, nodes, infra, footing)
         serving_nodes = [each for each in nodes if each.node.is_server]
         servers = Servers(name, plan, serving_nodes, infra, footing, restored)
-        for worker in (each for each in nodes if not each.node.is_server):
-            worker.member(servers.founders, *servers.found, servers.answering)
-            worker.join(servers.serving, servers.answering)
 
         self.kubeconfig = access.kubeconfig(name, plan, infra, footing)
         serving = step.after(footing.opts, servers.serving, servers.answering)
@@ -62,9 +59,10 @@ class Cluster(pulumi.ComponentResource):
             for resource in objects.install(name, each, plan, footing.pki, inside)
         ]
         usable = (servers.serving, servers.answering, *installed)
-        ready = [each.ready(*usable) for each in nodes if each.node.is_server]
+        ready = [each.ready(*usable) for each in serving_nodes]
         # Servers first: workers need the API for their turns, and stop if a server has failed.
-        ready += [each.ready(*usable, *ready) for each in nodes if not each.node.is_server]
+        working_nodes = [each for each in nodes if not each.node.is_server]
+        ready += workers.join_all(plan, working_nodes, servers, (*usable, *ready))
         ready += registry.serve(name, plan, infra, footing, nodes, inside, installed, ready)
         settled = finish(name, plan, infra, footing, ready)
 

@@ -2,6 +2,7 @@
 
 import json
 from copy import deepcopy
+from itertools import accumulate
 
 import pytest
 
@@ -157,3 +158,20 @@ def test_reused_hosts_leave_before_they_return(own_stacks):
 
     assert [each["id"] for each in cluster["nodes"] if each["fate"] == "rejoins"] == ["apps-1"]
     assert fewest(cluster) == [1, 1, 1]
+
+
+@slow
+def test_a_pool_of_reused_hosts_is_wiped_within_max_unavailable(own_stacks):
+    platform = hollow.hosts("control-1", *(f"apps-{n}" for n in range(1, 6)))
+    settings = {"network": {"nodes": "192.0.2.0/24"}, "rollout": {"maxUnavailable": 2}}
+    stack = hollow.stack(own_stacks, pools=pools(1, 5), platform=platform, **settings)
+    _, cluster = explain(stack, {"pools.apps.generation": 2})
+    (stack.folder / "steps.log").unlink()
+
+    hollow.edit(stack, {"pools.apps.generation": 2})
+    stack.pulumi("up")
+
+    verbs = (stack.folder / "steps.log").read_text().split()
+    away = list(accumulate({"leave": 1, "ready": -1}.get(each, 0) for each in verbs))
+    assert (verbs.count("leave"), away[-1]) == (5, 0)
+    assert 5 - max(away) == cluster["workers"]["fewest"] == 3

@@ -28,6 +28,7 @@ class Node:
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]
     runs_etcd: bool
+    paced: bool  # A reused worker past its first generation: such hosts are wiped in turn.
     repair: int
     reboot: int
 
@@ -97,6 +98,7 @@ def _node(
         labels=labels | {"kubeloft.io/pool": pool_name} | pool.labels | own.labels,
         taints=tuple(by_effect[each] for each in sorted(by_effect)),
         runs_etcd=pool.role == "etcd" or (pool.role == "control-plane" and stacked),
+        paced=fabric.reuses_machines and pool.role == "worker" and generation != (1, 1),
         repair=pool.repair + own.repair,
         reboot=pool.reboot + own.reboot,
     )

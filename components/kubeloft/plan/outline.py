@@ -36,6 +36,7 @@ def identity(node: Node) -> dict[str, Any]:
         "role": node.role,
         "zone": node.zone,
         "etcd": node.runs_etcd,
+        **({"paced": True} if node.paced else {}),
     }
 
 

@@ -38,6 +38,7 @@ class Node(Record):
     zone: str | None
     etcd: bool
     fate: Literal["stays", "joins", "leaves", "rejoins"]
+    paced: bool = False  # It joins only once an earlier such worker is Ready.
     replaced: bool = False
     drained: bool = False
     rebooted: bool = False

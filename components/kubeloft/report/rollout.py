@@ -21,13 +21,15 @@ def stages(nodes: Sequence[Node], at_once: int, *, restored: bool) -> list[Stage
         return node.fate == "leaves"
 
     workers.sort(key=lambda each: (each.pool, len(each.id), each.id))
+    arriving = [each for each in workers if each.fate in _ARRIVING]
     first = names(servers, lambda each: each.fate in _ARRIVING or each.pods)
     found = [
         Stage(action="restore" if restored else "found", nodes=first)
         if restored or all(each.fate == "joins" for each in servers)
         else Stage(action="servers", nodes=first, at_once=1, ordered=True),
-        Stage(action="join", nodes=names(workers, lambda each: each.fate in _ARRIVING)),
+        Stage(action="join", nodes=names(arriving, lambda each: not each.paced)),
         Stage(action="settings", nodes=names(servers, unsettled), at_once=1),
+        Stage(action="join", nodes=names(arriving, lambda each: each.paced), at_once=at_once),
         Stage(action="settings", nodes=names(workers, unsettled), at_once=at_once),
         Stage(action="leave", nodes=names(workers, leaves), at_once=at_once),
         Stage(action="leave", nodes=names(servers, leaves), at_once=1, ordered=True),
@@ -54,9 +56,10 @@ def sizes_when_one_is_down(nodes: Sequence[Node], pod: str) -> Iterator[int]:
 
 
 def workers(nodes: Sequence[Node], at_once: int) -> Count:
-    """A drain does not wait for new workers, nor a wiped host for the last one to return."""
+    """A drain waits neither for new workers nor for a wiped host to return."""
     before, after = _ends(nodes)
-    wiped = sum(each.fate == "rejoins" for each in nodes)
+    paces = [each.paced for each in nodes if each.fate == "rejoins"]
+    wiped = paces.count(False) + min(at_once, paces.count(True))
     drained = sum(each.fate == "stays" and each.drained for each in nodes)
     fewest = min(after, before - wiped - min(at_once, drained))
     return Count(before=before, fewest=fewest, after=after)
