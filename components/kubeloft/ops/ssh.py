@@ -37,6 +37,7 @@ async def connect(to: Connection) -> AsyncIterator[asyncssh.SSHClientConnection]
                     agent_path=None,
                     connect_timeout=15,
                     keepalive_interval=5,
+                    keepalive_count_max=11,  # sshd is silent while PAM opens a slow session.
                 )
             )
         except (OSError, asyncssh.Error) as error:
