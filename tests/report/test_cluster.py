@@ -14,6 +14,19 @@ from tests.support import charts, hollow
 from tests.support.clusters import pools
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
+# The pod network brings a Helm release, as Calico and Cilium do.
+PROGRAM = """
+import pulumi
+from kubeloft import stack
+from kubeloft.cni.flannel import Flannel
+from kubeloft.needs import Release
+from kubeloft.versions import Chart
+
+wanted, own = pulumi.Config("tests").require_object("release"), Flannel.objects
+chart = Chart(wanted["repository"], "tiny", wanted["version"])
+Flannel.objects = lambda *given: [*own(*given), Release("tiny", "tiny", chart, wanted["values"])]
+stack.main()
+"""
 UNITS = {"containerd", "kubelet"}
 LEASE_HOLDERS = {"kube-controller-manager", "kube-scheduler"}
 INGRESS = {"port": witness.PORT, "sources": "10.213.0.0/16"}
@@ -47,7 +60,7 @@ def stack(stacks, tmp_path_factory):
     with charts.repository(tmp_path_factory.mktemp("charts"), "1.0.0") as url:
         release = {"repository": url, "version": "1.0.0", "values": {}}
         stack = stacks(
-            program=charts.PROGRAM,
+            program=PROGRAM,
             version="1.33.4",
             pools=pools(1, 1),
             downloads={"charts": url},
@@ -108,7 +121,8 @@ def compare_node(claim, before, after, outage):
     assert claim["rebooted"] == ("boot" in started), name
     claimed = {*claim["pods"], *UNITS & set(claim["units"]), *["canary"] * claim["drained"]}
     if not claim["rebooted"]:
-        assert claimed <= started <= claimed | (LEASE_HOLDERS if outage else set()), name
+        cut_off = outage or "kube-apiserver" in claimed
+        assert claimed <= started <= claimed | (LEASE_HOLDERS if cut_off else set()), name
     was, now = (witness.marks(scene.nodes[name]) for scene in (before, after))
     assert set(claim["marks"]) == {f"-{m}" for m in was - now} | {f"+{m}" for m in now - was}
     assert not claim["uncertain"]

@@ -48,7 +48,7 @@ def look(stack):
         nodes={each["metadata"]["name"]: each for each in stack.kube.list("Node")},
         starts=dict(zip(names, starts, strict=True)),
         templates={
-            f"{SYSTEM}/{each['metadata']['name']}": each["spec"]["template"]
+            f"{SYSTEM}/{each['metadata']['name']}": _template(each)
             for kind in ("DaemonSet", "Deployment")
             for each in stack.kube.list(kind, SYSTEM)
         },
@@ -108,6 +108,12 @@ def marks(node):
     labels = {f"{k}={v}" for k, v in node["metadata"]["labels"].items() if "/" not in k}
     taints = [each for each in node["spec"].get("taints", ()) if "/" not in each["key"]]
     return labels | {f"{each['key']}={each['value']}:{each['effect']}" for each in taints}
+
+
+def _template(workload):
+    template = workload["spec"]["template"]
+    template["metadata"].pop("creationTimestamp", None)  # API servers before 1.34 print a null.
+    return template
 
 
 def _answers(address):

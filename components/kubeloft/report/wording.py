@@ -143,6 +143,8 @@ def _service(cluster: Cluster) -> Iterator[Item]:
             yield Item([f"{name}: {count.after} after"])
     if cluster.outage:
         yield Item(["The API pauses. Running pods go on; those that hold a lease may restart."])
+    elif any("kube-apiserver" in each.pods for each in cluster.nodes):
+        yield Item(["The leading controller manager and scheduler may restart with their server."])
 
 
 def _versions(cluster: Cluster) -> Iterator[Item]:
