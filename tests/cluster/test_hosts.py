@@ -19,7 +19,8 @@ FILES = (
 )
 LEFTOVERS = """
 ls -d /etc/kube* /opt/kubeloft /var/lib/kubeloft/* /var/lib/containerd /usr/local/bin/* \
-  /etc/systemd/system/{kube*,containerd*} /etc/firewalld/policies/* 2>/dev/null
+  /etc/systemd/system/{kube*,containerd*} /etc/firewalld/*/kubeloft* 2>/dev/null |
+  grep -vE '/(snapshots|copies)$'
 ps -eo comm | grep -E '^(kube|containerd|etcd|keepalived|flanneld|pause|coredns)'
 (nft list tables; iptables-save; ufw show added; cat /etc/hosts) 2>/dev/null | grep -i kube
 ip -o link | grep -E 'cni0|flannel'; ip -o address | grep /32
@@ -109,7 +110,8 @@ def test_the_api_outlives_the_holder_of_its_address(rack, stack):
     beat = kube.get("Lease", worker, "kube-node-lease")["spec"]
     eventually("a heartbeat", lambda: kube.get("Lease", worker, "kube-node-lease")["spec"] != beat)
     rack.call("start", holder)
-    eventually("its API server", lambda: rack.on(holder, "curl -fks https://localhost:6443/readyz"))
+    ask = "curl -fks https://localhost:6443/readyz || true"
+    eventually("its API server", lambda: rack.on(holder, ask))
     assert len(heirs) == 1
     assert holders(rack, "abc") == heirs
     assert "10250" in rack.on(holder, "nft list table inet kubeloft-host")

@@ -36,6 +36,7 @@ def values(plan: Plan, role: Role) -> dict[str, Value]:
         "GUARD": _guard(plan, role, opened),
         "FIREWALLD_IN": _policy("HOST", [_rich(each) for each in opened]),
         "FIREWALLD_THROUGH": _policy("ANY", list(_rich_forwarding(forwarded))),
+        "FIREWALLD_ZONE": _zone(forwarded),
         "UFW": [
             f"{rule} comment kubeloft-{zlib.crc32(rule.encode()):08x}"
             for rule in dict.fromkeys(_ufw(opened, forwarded))
@@ -108,6 +109,16 @@ def _policy(egress: str, rules: list[Element]) -> str:
     policy.extend(rules)
     indent(policy)
     return tostring(policy, encoding="unicode") + "\n"
+
+
+def _zone(ranges: tuple[Network, ...]) -> str:
+    """firewalld 2 applies no policy between two interfaces that are in no zone, as pods' are."""
+    zone = Element("zone", target="ACCEPT")
+    # In halves, since two zones may not name one range, and the owner's may have it already.
+    for half in (half for each in ranges for half in each.subnets()):
+        SubElement(zone, "source", address=str(half))
+    indent(zone)
+    return tostring(zone, encoding="unicode") + "\n"
 
 
 def _rich(opening: Opening) -> Element:

@@ -42,7 +42,7 @@ release() {
 
 mounts() { findmnt -rno TARGET | grep -E '^/var/lib/(kubelet|containerd)/' | sort -r || true; }
 
-# Remove a node, whole or half made. Volumes and the registry's images stay.
+# Remove a node, whole or half made. Volumes, the registry's images and snapshots stay.
 erase() {
   if [[ -e $STATE/staged/run.sh && -d $STATE/active ]]; then
     bash "$STATE/staged/run.sh" reset <<<"LEAVING=none"
@@ -58,8 +58,9 @@ erase() {
   # These may be mount points, which can only be emptied.
   find /var/lib/{kubelet,etcd}/ -xdev -mindepth 1 ! -name lost+found -delete 2>/dev/null || true
   rm -rf --one-file-system /etc/{kubernetes,kubeloft,cni/net.d} /opt/kubeloft /var/lib/cni \
-    /var/log/{pods,containers} "$STATE"/{staged,active,downloads,etcd,joined,failure,repair} \
-    "$STATE"/{own-images,new.*,rollback.new}
+    /var/log/{pods,containers}
+  [[ ! -d $STATE ]] || find "$STATE" -mindepth 1 -maxdepth 1 ! -name owner ! -name snapshots \
+    ! -name copies -exec rm -rf --one-file-system {} +
   detach_registry
   [[ ! -d /run/systemd/system ]] || systemctl daemon-reload
   forget_services
@@ -67,7 +68,6 @@ erase() {
 
 detach_registry() {
   local mount=/mnt/kubeloft-registry
-  rm -f "$STATE/registry"
   ! grep -qsF " $mount " /etc/fstab || sed -i "\# $mount #d" /etc/fstab
   ! mountpoint -q $mount || umount $mount
 }

@@ -41,6 +41,7 @@ open_firewalld() {
   local folder=/etc/firewalld/policies stale=/run/kubeloft-firewalld-stale
   put $folder/kubeloft-in.xml "${FIREWALLD_IN-}" && touch $stale
   put $folder/kubeloft-through.xml "${FIREWALLD_THROUGH-}" && touch $stale
+  put /etc/firewalld/zones/kubeloft-pods.xml "${FIREWALLD_ZONE-}" && touch $stale
   if [[ -e $stale ]] && active firewalld; then firewall-cmd -q --reload; fi
   rm -f $stale
 }
