@@ -4,6 +4,8 @@ import pytest
 import yaml
 
 from kubeloft.ops.etcd import Etcd
+from kubeloft.ops.kube import mark
+from tests.report import witness
 from tests.support.clusters import ROOT, eventually
 from tests.support.rack import Rack
 
@@ -55,7 +57,7 @@ def test_duplex_survives_either_host_thanks_to_its_witness(rack, shape):
         rack.call("start", holder)
 
 
-def test_standard_workers_and_steps_outlive_the_first_api_server(rack, shape):
+def test_standard_outlives_the_first_api_server_and_wipes_its_workers_in_turn(rack, shape):
     stack = shape("standard")
     assert stack.outputs["apiEndpoint"] == f"https://{rack.machines['a']['second']}:6443"
     assert "127.0.0.1 api.kubeloft.internal" in rack.on("c", "cat /etc/hosts")
@@ -68,4 +70,12 @@ def test_standard_workers_and_steps_outlive_the_first_api_server(rack, shape):
     stack.config["pools"]["apps"]["labels"] = {"tier": "web"}
     stack.up()
     rack.on("a", "mv /root/kube-apiserver.yaml /etc/kubernetes/manifests")
+    eventually("it to return", lambda: stack.kubectl("get", "--raw=/readyz", check=False) == "ok")
     assert stack.node("apps-2")["metadata"]["labels"]["tier"] == "web"
+
+    before = {node: mark(stack.node(node), "instance") for node in ("apps-1", "apps-2")}
+    stack.config["pools"]["apps"]["generation"] = 2
+    with witness.watching(stack) as in_service:
+        stack.up()
+    assert min(each for each in in_service if each is not None) == 1
+    assert [node for node in before if mark(stack.node(node), "instance") == before[node]] == []

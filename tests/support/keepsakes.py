@@ -44,6 +44,7 @@ cd /etc/kubernetes
 cat >/run/ca.key
 again() {
   local ca=pki/ca.crt key=/run/ca.key
+  [[ -e $ca ]] || ca=pki/cluster-ca.crt
   case $1 in
     *etcd*) ca=pki/etcd/ca.crt key=pki/etcd/ca.key ;;
     *front-proxy*) ca=pki/front-proxy-ca.crt key=pki/front-proxy-ca.key ;;

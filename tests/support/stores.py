@@ -24,8 +24,9 @@ class Etcd:
     def __init__(self, folder, host):
         self.folder, self.pki = folder, Pki.generate()
         self.url = f"https://{host}:{free_port()}"
+        self._own_url = f"https://127.0.0.1:{free_port()}"  # `host` may go with its lab.
         self.client = self.pki.ca.issue("client", "clients", timedelta(days=1))
-        server = self.pki.certificate("etcd", [host])
+        server = self.pki.certificate("etcd", [host, "127.0.0.1"])
         for name, pair in {"ca": self.pki.ca, "server": server, "client": self.client}.items():
             (folder / f"{name}.crt").write_text(pair.cert)
             (folder / f"{name}.key").write_text(pair.key)
@@ -42,7 +43,8 @@ class Etcd:
         command = [
             *("./etcd", "--log-level=error", "--client-cert-auth", "--trusted-ca-file=ca.crt"),
             *("--cert-file=server.crt", "--key-file=server.key", "--unsafe-no-fsync"),
-            *(f"--listen-client-urls={self.url}", f"--advertise-client-urls={self.url}"),
+            f"--listen-client-urls={self.url},{self._own_url}",
+            f"--advertise-client-urls={self.url}",
             f"--listen-peer-urls=http://127.0.0.1:{free_port()}",
         ]
         with subprocess.Popen(command, cwd=self.folder, stderr=subprocess.DEVNULL) as process:
@@ -55,7 +57,7 @@ class Etcd:
     def ctl(self, *arguments):
         login = ["--cacert=ca.crt", "--cert=client.crt", "--key=client.key"]
         done = subprocess.run(
-            ["./etcdctl", f"--endpoints={self.url}", *login, *arguments],
+            ["./etcdctl", f"--endpoints={self._own_url}", *login, *arguments],
             cwd=self.folder,
             env={"PATH": os.defpath},
             capture_output=True,

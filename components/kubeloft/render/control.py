@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from kubeloft import versions
 from kubeloft.plan import Node
 from kubeloft.plan.artifacts import CONTROL_PLANE
-from kubeloft.render import kubeadm, store
+from kubeloft.render import kubeadm, kubelet, store
 from kubeloft.render.site import Site
 from kubeloft.render.text import File, documents, unit
 
@@ -85,7 +85,7 @@ def _authorities(site: Site) -> Iterator[File]:
     pki = site.pki
     pairs = {"etcd/ca": pki.etcd_ca}
     if site.node.role == "etcd":
-        yield File(f"{_PKI}/ca.crt", pki.ca.cert)
+        yield File(kubelet.ca_file(site), pki.ca.cert)
     else:
         pairs |= {"ca": pki.ca, "front-proxy-ca": pki.front_proxy_ca}
         yield File(f"{_PKI}/sa.key", pki.service_account_key, secret=True)

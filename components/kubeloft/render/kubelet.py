@@ -44,6 +44,11 @@ def files(site: Site) -> Iterator[File]:
     )
 
 
+def ca_file(site: Site) -> str:
+    """kubeadm takes a `ca.crt` with no key for an external CA, and then issues nothing for etcd."""
+    return f"/etc/kubernetes/pki/{'cluster-ca' if site.node.role == 'etcd' else 'ca'}.crt"
+
+
 def _flags(site: Site) -> dict[str, str]:
     flags = {
         "config": "/etc/kubeloft/kubelet.yaml",
@@ -61,7 +66,7 @@ def _config(site: Site) -> dict[str, Any]:
     plan = site.plan
     gates = dict(plan.spec.feature_gates)
     config: dict[str, Any] = HEAD | {
-        "authentication": {"x509": {"clientCAFile": "/etc/kubernetes/pki/ca.crt"}},
+        "authentication": {"x509": {"clientCAFile": ca_file(site)}},
         "cgroupDriver": "systemd",
         "clusterDNS": [str(plan.facts.dns_address)],
         "clusterDomain": plan.facts.dns_domain,
