@@ -30,13 +30,7 @@ class Etcd:
         for name, pair in {"ca": self.pki.ca, "server": server, "client": self.client}.items():
             (folder / f"{name}.crt").write_text(pair.cert)
             (folder / f"{name}.key").write_text(pair.key)
-        download = versions.Download("etcd", versions.MINORS[34].etcd, "amd64")
-        bundle = supply.lab_bundle(versions.Artifacts((download,)))
-        with tarfile.open(bundle.folder / "files" / file_path(download.url)) as archive:
-            for member in filter(tarfile.TarInfo.isfile, archive):
-                program = folder / member.name.rpartition("/")[2]
-                program.write_bytes(archive.extractfile(member).read())
-                program.chmod(0o755)
+        unpack_etcd(folder)
 
     @contextmanager
     def running(self):
@@ -64,6 +58,16 @@ class Etcd:
         )
         assert not done.returncode, done.stderr
         return done.stdout.decode(errors="replace")
+
+
+def unpack_etcd(folder):
+    download = versions.Download("etcd", versions.MINORS[34].etcd, "amd64")
+    bundle = supply.lab_bundle(versions.Artifacts((download,)))
+    with tarfile.open(bundle.folder / "files" / file_path(download.url)) as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            program = folder / member.name.rpartition("/")[2]
+            program.write_bytes(archive.extractfile(member).read())
+            program.chmod(0o755)
 
 
 def free_port():

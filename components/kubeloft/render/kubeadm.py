@@ -15,6 +15,10 @@ API_FILES = "/etc/kubernetes/apiserver"
 PATCHES = "/etc/kubernetes/patches"
 _AUDIT_LOGS = "/var/log/kubernetes"
 _VERSION = "kubeadm.k8s.io/v1beta4"
+# Members founded together may begin at cluster version 3.0. etcd 3.6 takes that entry for a
+# downgrade when it replays its log, and writes a snapshot that mixes old and new members. After a
+# second restart it then counts the wrong voters. An early snapshot keeps the entry out of replays.
+_ETCD_FLAGS = {"snapshot-count": "500"}
 
 
 def init(site: Site) -> str:
@@ -57,7 +61,8 @@ def cluster(site: Site) -> dict[str, Any]:
     }
     if plan.fabric.external_cloud_provider:
         masks["cloud-provider"] = "external"
-    etcd = {"dataDir": "/var/lib/kubeloft/etcd", "imageTag": f"{minor.etcd}-0"}
+    etcd: dict[str, Any] = {"dataDir": "/var/lib/kubeloft/etcd", "imageTag": f"{minor.etcd}-0"}
+    etcd |= _arguments(_ETCD_FLAGS | spec.etcd.extra_args)
     return {
         "apiVersion": _VERSION,
         "kind": "ClusterConfiguration",
@@ -73,7 +78,7 @@ def cluster(site: Site) -> dict[str, Any]:
         "apiServer": _api_server(site, gates),
         "controllerManager": _arguments(gates | masks | spec.controller_manager.extra_args),
         "scheduler": _arguments(gates | spec.scheduler.extra_args),
-        "etcd": store.external(plan) or {"local": etcd | _arguments(spec.etcd.extra_args)},
+        "etcd": store.external(plan) or {"local": etcd},
         "dns": {"imageTag": f"v{minor.coredns}"},
         "proxy": {"disabled": plan.needs.replaces_kube_proxy},
     }
