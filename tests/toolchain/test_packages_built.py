@@ -155,3 +155,25 @@ def test_haproxy_is_on_the_path(tmp_path):
     config = unpack("docker.io/library/haproxy:3.0", tmp_path)
 
     assert "HAProxy version" in inside(tmp_path, config, "haproxy", "-v")
+
+
+def test_the_kubernetes_plugin_gives_objects_from_yaml_their_usual_types(own_stacks):
+    program = """
+import pulumi
+import pulumi_kubernetes as k8s
+
+kinds = {"ConfigMap": "v1", "Lease": "coordination.k8s.io/v1"}
+meta = {"name": "a", "namespace": "b"}
+objects = [{"apiVersion": api, "kind": kind, "metadata": meta} for kind, api in kinds.items()]
+opts = pulumi.ResourceOptions(provider=k8s.Provider("files", render_yaml_to_directory="out"))
+group = k8s.yaml.v2.ConfigGroup("group", objs=objects, opts=opts)
+pulumi.export("made", group.resources.apply(lambda made: [type(r).__name__ for r in made]))
+"""
+    stack = own_stacks(program=program)
+    del stack.environment["KUBECONFIG"]
+
+    stack.pulumi("up")
+
+    made = json.loads(stack.run("pulumi", "stack", "output", "--json", "made").stdout)
+    assert sorted(made) == ["ConfigMap", "Lease"]
+    assert len(list(stack.folder.glob("out/*/*.yaml"))) == 2

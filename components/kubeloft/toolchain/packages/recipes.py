@@ -12,6 +12,20 @@ _FLANNEL = "github.com/flannel-io/flannel"
 _COREDNS = "github.com/coredns/coredns"
 # The provider's releases are not tagged as versions of its module.
 _PROVIDER_COMMITS = {"4.25.0": "v4.0.0-20260115033456-f47bc2d6f199"}
+# The provider calls one function of its Go SDK, which imports the types of every kind. Those
+# take twice as long to compile as all the rest, and only a program in Go has a use for them.
+_UNTYPED = """package v2
+import "github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+type untyped struct{ pulumi.CustomResourceState }
+type registrar struct{}
+var yamlv2 registrar
+func (registrar) RegisterResource(ctx *pulumi.Context, api, kind, name string,
+    inputs pulumi.Input, opts ...pulumi.ResourceOption) (pulumi.CustomResource, error) {
+    if api == "v1" { api = "core/v1" }
+    made := &untyped{}
+    return made, ctx.RegisterResource("kubernetes:"+api+":"+kind, name, inputs, made, opts...)
+}
+"""
 # The full set takes minutes, nearly all for cloud plugins.
 _COREDNS_PLUGINS = (
     *("cache", "errors", "forward", "health", "hosts", "kubernetes", "loadbalance"),
@@ -60,9 +74,12 @@ def kubernetes_plugin(version: str) -> Recipe:
             f"The packages source cannot build the plugin for pulumi-kubernetes {version}: "
             f"install pulumi-kubernetes {' or '.join(_PROVIDER_COMMITS)}."
         )
-    name = "pulumi-resource-kubernetes"
+    name, base = "pulumi-resource-kubernetes", _clients(provider=version)
+    lean = replace(base.copies["provider"], drop={"pkg/provider/yaml/v2/yaml.go": 'yamlv2 "'})
     return replace(
-        _clients(provider=version),
+        base,
+        copies={**base.copies, "provider": lean},
+        files={"provider/pkg/provider/yaml/v2/untyped.go": _UNTYPED},
         name=name,
         version=version,
         programs={name: f"{_PROVIDER}/cmd/{name}"},
