@@ -29,3 +29,5 @@ def test_1_36_upgrades_to_1_37_and_etcd_with_it(own_stacks):
     pods = stack.kube.list("Pod", "kube-system", labels={"tier": "control-plane"})
     tags = {pod["spec"]["containers"][0]["image"].rpartition(":")[2] for pod in pods}
     assert tags == {f"v{stack.plan.version}", "3.7.0-0"}
+    stops = stack.on("control-2", "journalctl -u containerd -o cat | grep StopContainer")
+    assert stops.count("with timeout 15 (s)") == 4  # Not killed as orphans by the new kubelet.
