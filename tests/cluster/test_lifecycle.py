@@ -49,6 +49,14 @@ def test_every_node_is_ready_as_the_stack_describes_it(stack):
     )
 
 
+def test_coredns_is_probed_often_and_has_30_s_before_it_counts_as_down(stack):
+    pod = stack.kube.get("Deployment", "coredns", "kube-system")["spec"]["template"]["spec"]
+    probe = pod["containers"][0]["readinessProbe"]
+
+    assert probe["httpGet"]["path"] == "/ready"
+    assert (probe["periodSeconds"], probe["failureThreshold"]) == (2, 15)
+
+
 def test_status_shows_nodes_etcd_and_certificates(stack):
     text = stack.kubeloft("status").stdout
 

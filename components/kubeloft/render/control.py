@@ -118,6 +118,10 @@ def _api_files(site: Site) -> Iterator[File]:
 
 def _options(site: Site) -> Iterator[File]:
     options = site.plan.spec.control_plane
+    # CoreDNS misses its first probe, and kubeadm's next one comes 10 s later.
+    probed = {"name": "coredns", "readinessProbe": {"periodSeconds": 2, "failureThreshold": 15}}
+    quick = {"spec": {"template": {"spec": {"containers": [probed]}}}}
+    yield File(f"{kubeadm.PATCHES}/corednsdeployment-probe+strategic.yaml", documents(quick))
     if options.pin_dns:
         pod = {"nodeSelector": {"node-role.kubernetes.io/control-plane": ""}}
         patch = {"spec": {"template": {"spec": pod}}}
