@@ -19,7 +19,7 @@ SETTINGS = {
     },
     "controllerManager": {"extraArgs": {"terminated-pod-gc-threshold": 77}},
     "scheduler": {"extraArgs": {"profiling": False}},
-    "etcd": {"extraArgs": {"snapshot-count": 7777}},
+    "etcd": {"extraArgs": {"snapshot-count": 444}},
     "featureGates": {"ImageVolume": True},
     "kubelet": {
         "config": {"cpuCFSQuota": False, "systemReserved": {"memory": "77Mi"}},
@@ -163,7 +163,7 @@ def test_every_node_has_the_new_version_and_settings_the_added_one_too(stack):
         },
         "kube-controller-manager": {"--terminated-pod-gc-threshold=77"},
         "kube-scheduler": {"--profiling=false", "--feature-gates=ImageVolume=true"},
-        "etcd": {"--snapshot-count=7777"},
+        "etcd": {"--snapshot-count=444"},
     }.items():
         assert [wanted - found for found in flags(stack, component)] == [set()] * 3
     assert stack.kubectl("--tls-server-name=api.corp.test", "get", "--raw=/readyz") == "ok"

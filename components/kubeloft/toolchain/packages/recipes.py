@@ -51,6 +51,7 @@ def _clients(provider: str = "4.25.0", flannel: str = "0.28.9", coredns: str = "
         "provider": Copy(
             _PROVIDER,
             _PROVIDER_COMMITS[provider],
+            drop={"pkg/provider/yaml/v2/yaml.go": 'yamlv2 "'},  # _UNTYPED takes its place.
             duplicate={
                 f"{main}/{name}-embed.json": f"{main}/{name}.json"
                 for name in ("schema", "terraform-mapping")
@@ -74,11 +75,9 @@ def kubernetes_plugin(version: str) -> Recipe:
             f"The packages source cannot build the plugin for pulumi-kubernetes {version}: "
             f"install pulumi-kubernetes {' or '.join(_PROVIDER_COMMITS)}."
         )
-    name, base = "pulumi-resource-kubernetes", _clients(provider=version)
-    lean = replace(base.copies["provider"], drop={"pkg/provider/yaml/v2/yaml.go": 'yamlv2 "'})
+    name = "pulumi-resource-kubernetes"
     return replace(
-        base,
-        copies={**base.copies, "provider": lean},
+        _clients(provider=version),
         files={"provider/pkg/provider/yaml/v2/untyped.go": _UNTYPED},
         name=name,
         version=version,
