@@ -54,7 +54,8 @@ FAULTS = {
 
 @pytest.fixture(scope="module")
 def stack(stacks):
-    made = stacks(version="1.34.3", pools=pools(3, 1))
+    # The Service's budget needs somewhere to go when the only worker is drained.
+    made = stacks(version="1.34.3", pools=pools(3, 1), controlPlane={"schedulable": True})
     prepare(made.plan)
     made.config["version"] = "1.33.4"
     prepare(made.plan)
