@@ -1,1 +1,1 @@
-"""Benchmarks. Each figure is a ratio of times from one run; see docs/development.md."""
+"""Benchmarks. Each figure is a ratio of times from one run; see docs/performance.md."""

@@ -1,6 +1,7 @@
 """Runs the chosen benchmarks, and prints each ratio's median and range."""
 
 import json
+import os
 import socket
 import statistics
 import tempfile
@@ -23,7 +24,7 @@ from pulumi_command import local
 
 for node in range(pulumi.Config("kubeloft").require_object("pools")["apps"]["count"]):
     last = []
-    for step, size in dict(vm=900, prepare=9000, member=2200, join=700, ready=2400).items():
+    for step, size in enumerate(SIZES):
         stdin, opts = pulumi.Output.secret("x" * size), pulumi.ResourceOptions(depends_on=last)
         last = [local.Command(f"{node}-{step}", stdin=stdin, opts=opts)]
 """
@@ -86,11 +87,15 @@ def scale() -> Figures:
 
 
 def engine() -> Figures:
-    """Steps that do nothing, with inputs as large as a worker's."""
-    for count in (100, 500):
-        with _stack(program=_IDLE, pools=pools(1, count)) as stack:
+    """Five steps a node that do nothing. The largest case is left out, as it takes too long."""
+    sizes = {"empty": [0] * 5, "a worker's": [900, 14000, 2200, 700, 2400]}
+    for count, kind in ((100, "empty"), (100, "a worker's"), (500, "empty")):
+        with _stack(program=f"SIZES = {sizes[kind]}{_IDLE}", pools=pools(1, count)) as stack:
+            before = sum(os.times()[2:4])
             run = stack.run("pulumi", "up", "--yes", "--skip-preview", seconds=7200)
-            yield f"Engine alone, {count} nodes, s", run.seconds
+            label = f"Engine alone, {count} nodes, {kind} inputs"
+            yield f"{label}, s", run.seconds
+            yield f"{label}, CPU s", sum(os.times()[2:4]) - before
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from kubeloft.model import DOMAIN, Counter, Line, Many, Spec, Whole, Word, match
 from kubeloft.needs import Role
 from kubeloft.versions import Arch
 
-MAX_NODES = 500
+MAX_NODES = 500  # Self-managed backends rewrite the whole state at each step of each node.
 _WORD = r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?"
 _KEY = rf"({DOMAIN}/)?{_WORD}"
 _ADVICE = "up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
