@@ -34,11 +34,12 @@ _PEAK = (
 )
 
 
-def main(*names: Literal["create", "scale", "engine"], repeat: int = 3) -> None:
+def main(*names: Literal["versus", "create", "scale", "engine"], repeat: int = 3) -> None:
     found = defaultdict(list)
+    known = {"versus": versus, "create": create, "scale": scale, "engine": engine}
     for _ in range(repeat):
-        for name in names or ["create"]:
-            for label, value in {"create": create, "scale": scale, "engine": engine}[name]():
+        for name in names or ["versus", "create"]:
+            for label, value in known[name]():
                 print(f"{label}: {value:.2f}", flush=True)
                 found[label].append(value)
     print("\n| Measure | Median | Range |\n| --- | --- | --- |")
@@ -49,7 +50,7 @@ def main(*names: Literal["create", "scale", "engine"], repeat: int = 3) -> None:
 
 def create() -> Figures:
     with _stack(pools=pools(3, 2)) as stack:
-        plan, run = stack.plan, stack.up()
+        run = stack.up()
         before = _state(stack)
         resources = json.loads(before)["checkpoint"]["latest"]["resources"]
         print(*timeline.draw(run.events, resources), sep="\n")
@@ -65,6 +66,11 @@ def create() -> Figures:
         start = time.monotonic()
         socket.create_connection((stack.nodes["apps-1"]["address"], 22)).close()
         yield "Round trip in that run, ms", 1000 * (time.monotonic() - start)
+
+
+def versus() -> Figures:
+    with _stack(pools=pools(3, 2)) as stack:
+        plan, run = stack.plan, stack.up()
     with plain.cluster(plan) as seconds:
         yield "Plain script 3 + 2, s", seconds
         yield "Create / plain script", run.seconds / seconds

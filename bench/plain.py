@@ -99,7 +99,8 @@ class _Script:
             "localAPIEndpoint": {"advertiseAddress": site.addresses[0]},
         }
         shared = kubeadm.cluster(site) | {"controlPlaneEndpoint": f"{self.gateway}:6443"}
-        del shared["apiServer"]  # Audit and encryption need files that kubeadm does not make.
+        # No audit or encryption, whose files kubeadm does not make. Flannel calls this name.
+        shared["apiServer"] = {"certSANs": [self.plan.facts.api_host]}
         config = documents(own, shared, kubeadm.kube_proxy(self.plan))
         self._on(site, f"{_KUBEADM} init --upload-certs {_OPTIONS}", config)
         objects: Any = self.plan.spec.cni.objects(self.plan.facts)
