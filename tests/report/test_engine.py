@@ -79,6 +79,7 @@ def test_an_upgrade_takes_servers_in_order_and_then_drains(stack):
     assert fewest(cluster) == [2, 2, 1]
     assert all(each["drained"] and not each["uncertain"] for each in cluster["nodes"])
     assert [each["pods"] for each in cluster["nodes"] if each["etcd"]] == [PODS] * 3
+    assert {each["id"] for each in cluster["nodes"] if each["podsAgain"]} == set(servers)
     assert {"of": "Kubernetes", "before": ["1.34.3"], "after": ["1.35.4"]} in cluster["versions"]
     assert set(report["kinds"]) == {"drain", "restart", "upgrade", "any"}
 

@@ -43,6 +43,7 @@ class Node(Record):
     drained: bool = False
     rebooted: bool = False
     pods: list[str] = []  # Static pods that restart.
+    pods_again: bool = False  # All its static pods restart with its kubelet.
     units: list[str] = []  # systemd units that restart.
     files: bool = False  # Its settings change, be it with no restart.
     uncertain: bool = False  # `pods` and `units` are the most that may restart.

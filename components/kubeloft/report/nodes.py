@@ -9,6 +9,7 @@ from kubeloft.plan import outline
 from kubeloft.plan.artifacts import CONTROL_PLANE
 from kubeloft.report.model import Node
 from kubeloft.report.steps import Step
+from kubeloft.versions import Version
 
 VERBS = ("vm", "prepare", "found", "member", "join", "converge", "ready")
 _DRAINING = ("Kubernetes", "containerd")
@@ -82,6 +83,8 @@ def _reconfigure(node: Node, own: Steps, *, alone: bool) -> None:
         node.rebooted = new["reboot"] > old["reboot"]
         upgraded = any(old["versions"][key] != new["versions"][key] for key in _DRAINING)
         node.drained = (node.rebooted or upgraded) and not alone
+        minors = {Version.parse(each["versions"]["Kubernetes"]).minor for each in (old, new)}
+        node.pods_again = node.role != "worker" and len(minors) > 1
         before, after = set(_marks(old)), set(_marks(new))
         node.marks = [f"-{each}" for each in sorted(before - after)]
         node.marks += [f"+{each}" for each in sorted(after - before)]

@@ -51,8 +51,8 @@ def sizes_when_one_is_down(nodes: Sequence[Node], pod: str) -> Iterator[int]:
             size += 1
         elif each.fate == "rejoins" or pod in each.pods:
             yield size
-    # Reboots come after every join, and before any leave.
-    yield from (size for each in nodes if each.rebooted)
+    # These come after every join, and before any leave.
+    yield from (size for each in nodes if each.rebooted or each.pods_again)
 
 
 def workers(nodes: Sequence[Node], at_once: int) -> Count:

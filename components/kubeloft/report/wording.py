@@ -123,6 +123,7 @@ def _doings(stage: Stage, node: Node, every: Iterable[Node]) -> Line:
     doings = [
         "drained" * node.drained,
         f"{restart} {', '.join(node.units)}" if node.units else "new files" * node.files,
+        "restarts its static pods" * node.pods_again,
         "reboots" * node.rebooted,
         "labels and taints " * bool(node.marks),
     ]
