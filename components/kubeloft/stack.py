@@ -1,7 +1,10 @@
 """The Pulumi program: a stack's configuration in, its outputs out."""
 
+import asyncio
+
 import pulumi
 from pulumi.runtime import config
+from pulumi.runtime.sync_await import _sync_await
 
 from kubeloft.cluster import Cluster
 from kubeloft.errors import KubeloftError
@@ -24,3 +27,6 @@ def main() -> None:
     pulumi.export("registry", cluster.registry or "")
     pulumi.export("nodes", cluster.nodes)
     pulumi.export("access", cluster.access)
+    # Start the registrations. If the SDK finds none under way, it waits on all outputs anew after
+    # each one, at a cost that grows with their square. `pulumi.run` is left to the caller.
+    _sync_await(asyncio.sleep(0))

@@ -17,6 +17,10 @@ from kubeloft.report.model import Kind, Report
 
 FAILED, FORBIDDEN = 1, 3
 _FORMATS = {"text": formats.as_text, "markdown": formats.as_markdown, "json": formats.as_json}
+_FOR_A_PREVIEW = {
+    "PULUMI_ENABLE_STREAMING_JSON_PREVIEW": "false",  # One document, not a stream of events.
+    "PULUMI_SKIP_CHECKPOINTS": "true",  # Or each step encodes the whole state, and drops it.
+}
 
 
 def explain(
@@ -75,8 +79,7 @@ def _run(engine: Engine) -> Report:
         done = subprocess.run(
             ["pulumi", "--non-interactive", "preview", "--json", "--show-sames", *stack],
             cwd=project.root,
-            # This variable would turn the one document into a stream of events.
-            env=engine.environment | {"PULUMI_ENABLE_STREAMING_JSON_PREVIEW": "false"},
+            env=engine.environment | _FOR_A_PREVIEW,
             capture_output=True,
             text=True,
             check=False,
