@@ -9,15 +9,18 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import cycle, permutations
 from pathlib import Path
 from typing import Any, Literal
 
 import cyclopts
 
 from bench import distance, plain, timeline
+from kubeloft.cli.setup import prepare
 from tests.support.clusters import Stack, pools
 
 Figures = Iterator[tuple[str, float]]
+_ORDERS = cycle(permutations(["kubeloft", "the plain script"]))
 _IDLE = """
 import pulumi
 from pulumi_command import local
@@ -34,9 +37,11 @@ _PEAK = (
 )
 
 
-def main(*names: Literal["versus", "create", "scale", "engine"], repeat: int = 3) -> None:
+def main(
+    *names: Literal["versus", "create", "scale", "checkpoints", "engine"], repeat: int = 3
+) -> None:
     found = defaultdict(list)
-    known = {"versus": versus, "create": create, "scale": scale, "engine": engine}
+    known = {each.__name__: each for each in (versus, create, scale, checkpoints, engine)}
     for _ in range(repeat):
         for name in names or ["versus", "create"]:
             for label, value in known[name]():
@@ -55,11 +60,12 @@ def create() -> Figures:
         resources = json.loads(before)["checkpoint"]["latest"]["resources"]
         print(*timeline.draw(run.events, resources), sep="\n")
         yield "Create 3 + 2, s", run.seconds
-        yield "No change / create", stack.up().seconds / run.seconds
+        yield "No change / create", _grow(stack, 2) / run.seconds
         added = _grow(stack, 3)
         yield "Add a worker / create", added / run.seconds
         yield "State for one worker, kB", (len(_state(stack)) - len(before)) / 1000
         _grow(stack, 9)
+        yield "No change on 12 nodes / create", _grow(stack, 9) / run.seconds
         yield "Add a worker to 12 nodes / to 5", _grow(stack, 10) / added
     with _stack(pools=pools(3, 2)) as stack, distance.away(stack.config["name"], 0.1):
         yield "Create at 100 ms / create", stack.up().seconds / run.seconds
@@ -69,27 +75,37 @@ def create() -> Figures:
 
 
 def versus() -> Figures:
-    with _stack(pools=pools(3, 2)) as stack:
-        plan, run = stack.plan, stack.up()
-    with plain.cluster(plan) as seconds:
-        yield "Plain script 3 + 2, s", seconds
-        yield "Create / plain script", run.seconds / seconds
+    """The two take turns to go first."""
+    seconds = {}
+    for side in next(_ORDERS):
+        with _stack(pools=pools(3, 2)) as stack:
+            prepare(stack.plan)
+            os.sync()
+            if side == "kubeloft":
+                seconds[side] = stack.up().seconds
+            else:
+                seconds[side] = plain.seconds(stack.plan)
+        yield f"Create 3 + 2 by {side}, s", seconds[side]
+    yield "Create / plain script", seconds["kubeloft"] / seconds["the plain script"]
 
 
 def scale() -> Figures:
-    seconds = []
+    yield from _previews("Preview", "env", "PULUMI_SKIP_CHECKPOINTS=true", "pulumi", "preview")
+
+
+def checkpoints() -> Figures:
+    yield from _previews("Preview with checkpoints", "pulumi", "preview")
+
+
+def _previews(label: str, *command: str) -> Figures:
+    seconds, network = [], {"pods": "10.128.0.0/14", "nodes": "10.213.0.0/22"}
     for count in (50, 500):
-        with _stack(
-            pools=pools(3, count - 3), network={"pods": "10.128.0.0/14", "nodes": "10.213.0.0/22"}
-        ) as stack:
-            run = stack.run("python", "-c", _PEAK, "pulumi", "preview")
+        with _stack(pools=pools(3, count - 3), network=network) as stack:
+            run = stack.run("python", "-c", _PEAK, *command, seconds=7200)
             seconds.append(run.seconds)
-            yield f"Preview of {count} nodes, s", run.seconds
-            yield (
-                f"Preview of {count} nodes, largest process, MB",
-                int(run.stdout.split()[-1]) / 1e3,
-            )
-    yield "Preview of 500 / of 50", seconds[1] / seconds[0]
+            yield f"{label}, {count} nodes, s", run.seconds
+            yield f"{label}, {count} nodes, largest process, MB", int(run.stdout.split()[-1]) / 1e3
+    yield f"{label}, 500 / 50", seconds[1] / seconds[0]
 
 
 def engine() -> Figures:
@@ -116,6 +132,7 @@ def _stack(**config: Any) -> Iterator[Stack]:
 
 def _grow(stack: Stack, workers: int) -> float:
     stack.config["pools"]["apps"]["count"] = workers
+    os.sync()  # Or this run pays for the images that the last one unpacked.
     return float(stack.up().seconds)
 
 

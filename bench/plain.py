@@ -5,9 +5,7 @@ The machines, downloads and images are kubeloft's, so that only the bootstrap di
 
 import secrets
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any
 
 import yaml
@@ -29,14 +27,13 @@ _KUBEADM = "echo KUBELOFT_MARKS= >/var/lib/kubeloft/kubelet.env; cat >/root/conf
 _OPTIONS = " --config /root/config.yaml --ignore-preflight-errors=all"
 
 
-@contextmanager
-def cluster(plan: Plan) -> Iterator[float]:
-    """Yield the seconds from nothing to every node Ready and CoreDNS answering."""
+def seconds(plan: Plan) -> float:
+    """From nothing to every node Ready and CoreDNS answering."""
     script = _Script(plan)
     try:
         start = time.monotonic()
         script.run()
-        yield time.monotonic() - start
+        return time.monotonic() - start
     finally:
         lab.call("remove-network", {"lab": script.lab})
 
