@@ -140,6 +140,22 @@ def test_upgrade(stack):
     assert kubelets == {"v1.34.3"}
 
 
+def test_a_server_that_started_without_its_api_server_still_replaces_its_etcd(stack):
+    """As a node is left when it loses power in the middle of a change to etcd."""
+    stack.config["etcd"] = {"extraArgs": {"snapshot-count": 444}}
+    stack.on("control-1", "rm /etc/kubernetes/manifests/kube-apiserver.yaml; sync")
+    stack.lab("kill", "control-1")
+    stack.lab("start", "control-1")
+
+    with Client(stack) as client:
+        run = stack.up()
+
+    assert "stopping the old etcd, which the kubelet has not replaced" in run.text
+    assert "--snapshot-count=444" in stack.on("control-1", "xargs -0 </proc/$(pidof etcd)/cmdline")
+    client.require_kept("a server without its API server")
+    require_whole(stack)
+
+
 def test_the_second_of_two_operators_is_refused_and_the_first_finishes(stack):
     stack.config["pools"]["apps"]["count"] = 2
 

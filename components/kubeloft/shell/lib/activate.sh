@@ -25,15 +25,8 @@ kubelet_minor() { readlink "$1/usr/local/bin/kubelet" | cut -d. -f2; }
 # A kubelet of another minor takes them for new pods. It would start those beside the old ones,
 # and kill these without grace, or not at all while it cannot reach the API.
 stop_static_pods() {
-  local name pod
   if runs_etcd; then spare_etcd; fi
-  systemctl stop kubelet
-  for name in kube-apiserver kube-controller-manager kube-scheduler etcd; do
-    for pod in $(crictl pods --quiet --state ready --label tier=control-plane --label "component=$name"); do
-      crictl ps --quiet --pod "$pod" | xargs -r crictl stop --timeout 15 || true
-      crictl stopp "$pod" || true
-    done
-  done
+  stop_with_kubelet kube-apiserver kube-controller-manager kube-scheduler etcd
 }
 
 keep() {

@@ -119,11 +119,12 @@ pull_images() {
   gather
 }
 
+# The pauses add up to 45 s, as a download's do: longer than a registry takes to restart.
 pull() {
-  local try
-  for try in 1 2 3; do
+  local pause
+  for pause in 0 1 2 4 8 15 15; do
+    sleep "$pause"
     pull_once "$1" >/dev/null && return
-    sleep "$try"
   done
   fail "cannot pull $1"
 }

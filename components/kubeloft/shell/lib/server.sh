@@ -68,6 +68,31 @@ pod_of() {
     --label "kubeloft.io/inputs=$(sed -n 's/.*kubeloft.io\/inputs: //p' "$K/patches/$1+merge.yaml")"
 }
 
+has_pod() { [[ $(pod_of "$1") ]]; }
+
+running_pods() { crictl pods --quiet --state ready --label tier=control-plane --label "component=$1"; }
+
+# stop_with_kubelet COMPONENT...
+stop_with_kubelet() {
+  local name pod
+  systemctl stop kubelet
+  for name; do
+    for pod in $(running_pods "$name"); do
+      crictl ps --quiet --pod "$pod" | xargs -r crictl stop --timeout 15 || true
+      crictl stopp "$pod" || true
+    done
+  done
+}
+
+# A kubelet ends no pod until it has reached its API server once. On a node that started without
+# one, the old pod would hold the new one back for good.
+clear_way() {
+  if await 45 has_pod "$1" || [[ ! $(running_pods "$1") ]]; then return 0; fi
+  say "stopping the old $1, which the kubelet has not replaced"
+  stop_with_kubelet "$1"
+  systemctl start kubelet
+}
+
 healthy() {
   local pod
   pod=$(pod_of "$1")
@@ -97,6 +122,7 @@ await_pods() {
   local dead=
   (($#)) || set -- "${PODS[@]}"
   for unhealthy; do
+    clear_way "$unhealthy"
     await "$PATIENCE" settles "$unhealthy" && [[ ! $dead ]] && continue
     show_logs "$unhealthy"
     return 1
