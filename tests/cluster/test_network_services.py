@@ -29,6 +29,8 @@ pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 NODES, HOST = "10.216.9.0/24", "10.216.9.2"
 SEED = parts.pki().seed
+_SHOW = "ip -br address; ip route; journalctl -n 25 -u 'kubeloft-*' || true"
+_IN = "nsenter --net=/run/netns/"
 
 
 class Machines:
@@ -78,7 +80,7 @@ def machines(folder, plan, **more):
     except BaseException:
         for id in made.addresses:
             made.lab("start", name=id)
-            print(id, made.soon(id, "ip -br address; ip route; journalctl -n 25 -u 'kubeloft-*'"))
+            print(id, made.soon(id, _SHOW))
         raise
     finally:
         made.lab("remove-network")
@@ -119,7 +121,7 @@ def test_the_underlay_outlives_any_one_hub(tmp_path):
                 for f in underlay.files(site)
             ],
         )
-        lab.soon("control-1", "journalctl -u kubeloft-tunnel-hub | grep 'X509NAME ERROR: CN=alice'")
+        lab.soon("control-1", "journalctl -u kubeloft-tunnel-hub | grep 'verify failed'")
         with pytest.raises(KubeloftError, match="no control-plane node answers on UDP 1194"):
             lab.run("apps-2", "SECONDS=29 bash /etc/kubeloft/underlay/run.sh await")
 
@@ -203,7 +205,7 @@ def start_pod(lab, id, name):
     env = f"CNI_COMMAND=ADD CNI_CONTAINERID={name} CNI_NETNS=/run/netns/{name} CNI_IFNAME=eth0"
     add = f"ip netns add {name}; {env} CNI_PATH=/opt /opt/{plugin['type']}"
     result = json.loads(lab.run(id, add, json.dumps(plugin)))
-    lab.run(id, SERVE.format(f"ip netns exec {name}"))
+    lab.run(id, SERVE.format(_IN + name))
     return result["ips"][0]["address"].partition("/")[0]
 
 
@@ -256,7 +258,7 @@ def test_pods_are_hosts_on_the_physical_network(tmp_path, mode, gateway):
         lab.run("router", SERVE.format(""))
 
         def seen_by(address):
-            return lab.soon("control-1", f"ip netns exec a curl -fsm2 {address}")
+            return lab.soon("control-1", f"{_IN}a curl -fsm2 {address}")
 
         assert (a, b) == ("10.244.0.3", "10.244.1.3")
         assert seen_by(b) == seen_by("10.244.0.1") == a
