@@ -30,7 +30,7 @@ pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 NODES, HOST = "10.216.9.0/24", "10.216.9.2"
 SEED = parts.pki().seed
 _SHOW = "ip -br address; ip route; journalctl -n 25 -u 'kubeloft-*' || true"
-_IN = "nsenter --net=/run/netns/"
+_IN = "nsenter --net=/run/netns/"  # `ip netns exec` fails on a lab machine.
 
 
 class Machines:
@@ -121,7 +121,8 @@ def test_the_underlay_outlives_any_one_hub(tmp_path):
                 for f in underlay.files(site)
             ],
         )
-        lab.soon("control-1", "journalctl -u kubeloft-tunnel-hub | grep 'verify failed'")
+        refusal = "certificate verify failed"
+        lab.soon("control-1", f"journalctl -u kubeloft-tunnel-hub | grep '{refusal}'")
         with pytest.raises(KubeloftError, match="no control-plane node answers on UDP 1194"):
             lab.run("apps-2", "SECONDS=29 bash /etc/kubeloft/underlay/run.sh await")
 
