@@ -1,6 +1,8 @@
 """The Pulumi program: a stack's configuration in, its outputs out."""
 
 import asyncio
+import signal
+import threading
 
 import pulumi
 from pulumi.runtime import config
@@ -13,6 +15,10 @@ from kubeloft.spec.reading import decode
 
 
 def main() -> None:
+    # Pulumi ends the program with SIGINT after a failed step, and Python would put a traceback
+    # beside the real error. An inline program has another thread, and its caller's signals.
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     data = decode(config.get_config_env() | config.CONFIG.get())
     secret = [key for key in data if config.is_config_secret(f"kubeloft:{key}")]
     try:

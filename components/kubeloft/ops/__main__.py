@@ -61,6 +61,8 @@ def main() -> None:
         result = getattr(import_module(f"kubeloft.ops.{module}"), function)(json.load(sys.stdin))
     except KubeloftError as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit("The step was interrupted.")
     if result is not None:
         print(result if isinstance(result, str) else json.dumps(result, sort_keys=True))
 
