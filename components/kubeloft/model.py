@@ -1,6 +1,7 @@
 """The base of everything that users write, and the value types that many keys share."""
 
 import re
+from collections.abc import Mapping
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -9,8 +10,11 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     PlainSerializer,
+    SecretStr,
+    Tag,
     WithJsonSchema,
     model_validator,
 )
@@ -42,7 +46,8 @@ class Spec(BaseModel):
         if data is None or data == "":
             return {}
         if not isinstance(data, dict):
-            return {cls.short_for: data} if cls.short_for and isinstance(data, str) else data
+            short = cls.short_for and isinstance(data, str | SecretStr)
+            return {cls.short_for: data} if short else data
         known = {*cls.model_fields, *map(to_camel, cls.model_fields)}
         return {k: v for k, v in data.items() if k not in known or v not in (None, "")}
 
@@ -120,11 +125,36 @@ def _host(value: str) -> str:
     return text.removesuffix(".")
 
 
+def _contents(value: str | SecretStr) -> str | SecretStr:
+    if "\0" in revealed(value):
+        raise ValueError("holds a NUL character; only text can be given")
+    if len(revealed(value).encode()) > MAX_TEXT:
+        raise ValueError(f"is longer than {MAX_TEXT // 1024} KiB")
+    return value
+
+
+def revealed(text: str | SecretStr) -> str:
+    return text.get_secret_value() if isinstance(text, SecretStr) else text
+
+
+def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """`over` wins, table by table; its keys are sorted, so that their order changes nothing."""
+    result = dict(base)
+    for key, value in sorted(over.items()):
+        inner = base.get(key)
+        nested = isinstance(value, Mapping)
+        result[key] = (
+            merged(inner if isinstance(inner, Mapping) else {}, value) if nested else value
+        )
+    return result
+
+
 def host_port(host: str | Address, port: int) -> str:
     """Join a host and a port as URLs want them."""
     return f"[{host}]:{port}" if ":" in str(host) else f"{host}:{port}"
 
 
+MAX_TEXT = 64 * 1024  # The state holds it twice for each node.
 LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 DOMAIN = rf"{LABEL}(\.{LABEL})*"
 _TEXT = (PlainSerializer(str), WithJsonSchema({"type": "string"}))
@@ -145,4 +175,21 @@ Host = Annotated[str, AfterValidator(_host)]
 Line = Annotated[str, matching(r"[^\x00-\x1f\x7f]*", "must be one line of text")]
 Argument = Annotated[
     Line, BeforeValidator(_argument), WithJsonSchema({"type": ["string", "integer", "boolean"]})
+]
+# A flag's value, or a list that repeats the flag.
+Arguments = Annotated[
+    Annotated[Argument, Tag("one")]
+    | Annotated[tuple[Argument, ...], Field(min_length=1), Tag("many")],
+    Discriminator(lambda value: "many" if isinstance(value, list | tuple) else "one"),
+]
+# A file or a script. It is a `SecretStr` where the stack has a Pulumi secret.
+Contents = Annotated[
+    Annotated[str, Tag("plain")] | Annotated[SecretStr, Tag("secret")],
+    Discriminator(lambda value: "secret" if isinstance(value, SecretStr) else "plain"),
+    AfterValidator(_contents),
+]
+Release = Annotated[
+    str,
+    matching(r"v?\d+\.\d+\.\d+", "expected a version in three parts"),
+    AfterValidator(lambda text: text.removeprefix("v")),
 ]

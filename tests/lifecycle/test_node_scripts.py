@@ -62,6 +62,7 @@ class Node:
             "set -Eeuo pipefail",
             shell_values(VALUES | {"FAILURE": str(self.root / "failure")} | values),
             *(self.rooted(script(f"lifecycle/{name}")) for name in LIBRARIES),
+            self.rooted(script("features/os/os")),
             *(f'{name}() {{ echo {name} "$@" >&4; }}' for name in f"{MOCKS} {mocks}".split()),
             PRELUDE,
             commands,

@@ -43,6 +43,8 @@ class Node(Record):
     replaced: bool = False
     drained: bool = False
     rebooted: bool = False
+    updated: bool = False  # Its packages are upgraded.
+    reboots_if_asked: bool = False  # `rebooted` holds only if the system then asks for it.
     pods: list[str] = []  # Static pods that restart.
     pods_again: bool = False  # All its static pods restart with its kubelet.
     units: list[str] = []  # systemd units that restart.

@@ -8,7 +8,7 @@ from typing import Any
 from kubeloft.explain.model import Node
 from kubeloft.explain.steps import Step
 from kubeloft.lifecycle import outline
-from kubeloft.lifecycle.decide import Settings, decide, restarted_pods
+from kubeloft.lifecycle.decide import Settings, decide, restarted_pods, with_reboot
 from kubeloft.plan.artifacts import CONTROL_PLANE
 
 VERBS = ("vm", "prepare", "found", "member", "join", "converge", "ready")
@@ -85,6 +85,9 @@ def _reconfigure(node: Node, own: Steps, *, alone: bool) -> None:
         node.files = own.ready.changes
     else:
         actions = decide(has, wants, role=node.role, alone=alone)
+        if actions.update:  # The most that may happen.
+            node.updated, node.reboots_if_asked = True, not actions.reboot
+            actions = with_reboot(actions, alone=alone)
         node.files = own.ready.changes and actions.reconfigure
         node.drained, node.rebooted = actions.drain, actions.reboot
         node.pods_again = actions.restart_static_pods
@@ -97,7 +100,7 @@ def _settings(wanted: Any, digests: Any) -> Settings | None:
     if not wanted:
         return None
     versions, digest = wanted["versions"], digests and digests["settings"]
-    counters = wanted["reboot"], wanted.get("pinning", "")
+    counters = wanted["reboot"], wanted.get("pinning", ""), wanted.get("update", 0)
     return Settings(versions["Kubernetes"], versions["containerd"], digest, *counters)
 
 

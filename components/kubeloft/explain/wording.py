@@ -64,6 +64,7 @@ def effect(node: Node) -> str | None:
     if node.fate != "stays":
         return "replaced" if node.replaced else "added" if node.fate == "joins" else "removed"
     effects = {
+        "updated, and perhaps rebooted": node.reboots_if_asked,
         "rebooted": node.rebooted,
         "drained": node.drained,
         "perhaps restarted in part": node.uncertain,
@@ -151,7 +152,9 @@ def _actions(stage: Stage, node: Node, every: Iterable[Node]) -> Line:
         "drained" * node.drained,
         f"{restart} {', '.join(node.units)}" if node.units else "new files" * node.files,
         "restarts its static pods" * node.pods_again,
-        "reboots" * node.rebooted,
+        "upgrades its packages" * node.updated,
+        "reboots" * node.rebooted
+        + " (the drain and the reboot only if asked for)" * node.reboots_if_asked,
         "labels and taints " * bool(node.marks),
     ]
     return ["; ".join(filter(None, actions)), *_listed(node.marks)]

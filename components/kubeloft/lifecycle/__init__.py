@@ -12,8 +12,9 @@ Every run goes through this list, and a step whose inputs have not changed does 
 5. `init/` uploads kubeadm's configuration, CoreDNS and kube-proxy. New workers `join/`, and
    `install/` applies the pod network and the add-ons.
 6. `reconcile/ready.py`, on those same nodes one at a time, then on `maxUnavailable` workers at a
-   time: take the rollout lock, drain, restart containerd and the kubelet (`activate.sh`), reboot,
-   wait for Ready or roll back, and uncordon. It does only what `decide` says is needed.
+   time: take the rollout lock, drain, apply `os` and restart containerd and the kubelet
+   (`activate.sh`), upgrade the packages, reboot, wait for Ready or roll back, and uncordon. It does
+   only what `decide` says is needed.
 7. `remove/`, for each node that has left the stack or has a replacement: drain it, and delete its
    etcd member and its Node. Pulumi deletes last, so its replacement is Ready by then.
 

@@ -18,6 +18,7 @@ class Settings(NamedTuple):
     digest: str | None  # Of its files, or None if that is not known.
     reboot: int
     pinning: str = ""  # A digest of how the kubelet pins CPUs and memory; empty if it does not.
+    update: int = 0  # `os.update`.
 
 
 class Actions(NamedTuple):
@@ -26,6 +27,7 @@ class Actions(NamedTuple):
     reboot: bool
     restart_static_pods: bool
     repin: bool  # Remove the kubelet's saved CPU and memory assignments.
+    update: bool = False  # Upgrade the packages. Only then does the system say if it must reboot.
 
 
 def decide(has: Settings, wants: Settings, *, role: str, alone: bool) -> Actions:
@@ -44,7 +46,13 @@ def decide(has: Settings, wants: Settings, *, role: str, alone: bool) -> Actions
         reboot=reboot,
         restart_static_pods=new_minor and role != "worker",
         repin=repin,
+        update=wants.update > has.update,
     )
+
+
+def with_reboot(actions: Actions, *, alone: bool) -> Actions:
+    """After an update at which the system asks for one."""
+    return actions._replace(reboot=True, drain=not alone)
 
 
 def stopped_with_etcd(role: str) -> list[str]:

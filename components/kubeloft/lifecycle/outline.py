@@ -6,7 +6,7 @@ These records are not encrypted: of the settings they hold only names, versions,
 from typing import Any
 
 from kubeloft.plan import Node, Plan, Rule
-from kubeloft.versions.minors import MINORS
+from kubeloft.plan.artifacts import row
 
 # The variables, in the environment of a node's steps, that hold its records as JSON.
 IDENTITY, WANTED, DIGESTS = "KUBELOFT_NODE", "KUBELOFT_WANTED", "KUBELOFT_DIGESTS"
@@ -43,13 +43,16 @@ def identity(node: Node) -> dict[str, Any]:
 
 
 def wanted(plan: Plan, node: Node) -> dict[str, Any]:
-    versions = {"Kubernetes": plan.spec.version, "containerd": plan.spec.containerd.version}
+    versions = {"Kubernetes": plan.spec.version, "containerd": node.containerd.version}
+    chosen = {"runc": plan.spec.runc.version, "CNI plugins": plan.spec.cni_plugins.version}
     return {
         "versions": versions
-        | ({"etcd": MINORS[plan.version.minor].etcd} if node.runs_etcd else {}),
+        | ({"etcd": row(plan.spec).etcd} if node.runs_etcd else {})
+        | {name: version for name, version in chosen.items() if version},
+        **({"update": node.os.update} if node.os.update else {}),
         "reboot": node.reboot,
         **({"repair": node.repair} if node.repair else {}),
-        **({"pinning": plan.spec.kubelet.pinning} if plan.spec.kubelet.pinning else {}),
+        **({"pinning": node.kubelet.pinning} if node.kubelet.pinning else {}),
         "labels": node.labels,
         "taints": [f"{t.key}{t.value and '='}{t.value}:{t.effect}" for t in node.taints],
     }

@@ -60,6 +60,7 @@ class Ready(OnNode):
     staging: str  # This and the id of the last restore only make the step run again.
     era: str
     pinning: NotRequired[str]
+    update: NotRequired[int]
     servingAddresses: NotRequired[list[str]]  # If the kubelet asks for a serving certificate.
 
 

@@ -7,6 +7,8 @@ from typing import Any
 import tomli_w
 
 from kubeloft import versions
+from kubeloft.features.runtime_classes.classes import runtimes
+from kubeloft.model import merged
 from kubeloft.node import shared_kernel
 from kubeloft.node.context import NodeContext
 from kubeloft.node.text import File, environment_file, unit
@@ -15,11 +17,12 @@ from kubeloft.spec.sources import Mirror
 
 HOSTS = "/etc/containerd/certs.d"
 _UNIT = "containerd.service"
+_SHIM = "io.containerd.runc.v2"
 
 
 def files(context: NodeContext) -> Iterator[File]:
     plan = context.plan
-    config = tomli_w.dumps(merged(_config(context), plan.spec.containerd.config))
+    config = tomli_w.dumps(merged(_config(context), context.node.containerd.config))
     yield File("/etc/containerd/config.toml", config, secret=True, restarts=_UNIT)
     yield File("/etc/crictl.yaml", "runtime-endpoint: unix:///run/containerd/containerd.sock\n")
     if proxy := proxy_environment(plan):
@@ -53,21 +56,15 @@ def proxy_environment(plan: Plan) -> dict[str, str]:
     return values and values | {"no_proxy": ",".join(plan.no_proxy)}
 
 
-def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """`over` wins, table by table; its keys are sorted, so that their order changes nothing."""
-    result = dict(base)
-    for key, value in sorted(over.items()):
-        inner = base.get(key)
-        nested = isinstance(value, Mapping)
-        result[key] = (
-            merged(inner if isinstance(inner, Mapping) else {}, value) if nested else value
-        )
-    return result
-
-
 def _config(context: NodeContext) -> dict[str, Any]:
     options = {"SystemdCgroup": True}
-    runtime: dict[str, Any] = {"containerd": {"runtimes": {"runc": {"options": options}}}}
+    # Any runtime behind runc's shim, such as NVIDIA's, must use the kubelet's cgroup driver too.
+    given = runtimes(context.node.containerd.config).items()
+    alike = [
+        n for n, each in given if isinstance(each, Mapping) and each.get("runtime_type") == _SHIM
+    ]
+    named = {name: {"options": options} for name in ("runc", *sorted(alike))}
+    runtime: dict[str, Any] = {"containerd": {"runtimes": named}}
     if not context.own_kernel:
         options |= shared_kernel.RUNC
         runtime |= shared_kernel.CRI

@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
+from kubeloft.features.component_files.spec import FOLDERS
+from kubeloft.features.monitoring import ports as monitoring
 from kubeloft.features.snapshots import files as snapshots
-from kubeloft.model import host_port
+from kubeloft.model import host_port, merged
 from kubeloft.needs import API_PORT
 from kubeloft.node import kubelet, shared_kernel
 from kubeloft.node.context import NodeContext
-from kubeloft.node.text import documents
-from kubeloft.plan import Plan, ranges
-from kubeloft.versions.minors import MINORS
+from kubeloft.node.text import Flags, documents, each_flag
+from kubeloft.plan import Plan, artifacts, ranges
+from kubeloft.spec.components import StaticPodSpec
 
-API_FILES = "/etc/kubernetes/apiserver"
+API_FILES = FOLDERS["kube-apiserver"]
 PATCHES = "/etc/kubernetes/patches"
 _AUDIT_LOGS = "/var/log/kubernetes"
 _VERSION = "kubeadm.k8s.io/v1beta4"
@@ -54,16 +56,15 @@ def join(context: NodeContext, discovery: str) -> str:
 
 def cluster(context: NodeContext) -> dict[str, Any]:
     plan, spec, facts = context.plan, context.plan.spec, context.plan.facts
-    minor = MINORS[plan.version.minor]
-    gates = {"feature-gates": _switches(spec.feature_gates)} if spec.feature_gates else {}
-    masks = {
-        f"node-cidr-mask-size-ipv{each.version}": str(ranges.node_prefix(spec.network, each))
-        for each in facts.pods
-    }
-    if plan.fabric.external_cloud_provider:
-        masks["cloud-provider"] = "external"
+    minor = artifacts.row(spec)
     etcd: dict[str, Any] = {"dataDir": "/var/lib/kubeloft/etcd", "imageTag": f"{minor.etcd}-0"}
-    etcd |= _arguments(_ETCD_FLAGS | spec.etcd.extra_args)
+    etcd |= _arguments(flags(context, "etcd"))
+    api_server = _arguments(flags(context, "kube-apiserver")) | {
+        "certSANs": sorted(
+            {context.api_address, "localhost", "127.0.0.1", *spec.api_server.extra_sans}
+        ),
+        "extraVolumes": [_volume("kubeloft", API_FILES), _volume("audit", _AUDIT_LOGS, False)],
+    }
     return {
         "apiVersion": _VERSION,
         "kind": "ClusterConfiguration",
@@ -76,13 +77,50 @@ def cluster(context: NodeContext) -> dict[str, Any]:
             "podSubnet": ",".join(map(str, facts.pods)),
             "serviceSubnet": ",".join(map(str, facts.services)),
         },
-        "apiServer": _api_server(context, gates),
-        "controllerManager": _arguments(gates | masks | spec.controller_manager.extra_args),
-        "scheduler": _arguments(gates | spec.scheduler.extra_args),
+        "apiServer": api_server,
+        "controllerManager": _component(context, "kube-controller-manager"),
+        "scheduler": _component(context, "kube-scheduler"),
         "etcd": snapshots.external(plan) or {"local": etcd},
         "dns": {"imageTag": f"v{minor.coredns}"},
         "proxy": {"disabled": plan.needs.replaces_kube_proxy},
     }
+
+
+def component(plan: Plan, pod: str) -> StaticPodSpec:
+    return {
+        "kube-apiserver": plan.spec.api_server,
+        "kube-controller-manager": plan.spec.controller_manager,
+        "kube-scheduler": plan.spec.scheduler,
+    }[pod]
+
+
+def flags(context: NodeContext, pod: str) -> Flags:
+    """What a static pod gets beside kubeadm's own flags, or in their place."""
+    plan, spec = context.plan, context.plan.spec
+    ours = dict(_ETCD_FLAGS) if pod == "etcd" else {}
+    if pod != "etcd" and spec.feature_gates:
+        ours["feature-gates"] = _switches(spec.feature_gates)
+    if pod == "kube-apiserver":
+        ours |= _api_server(context)
+    elif spec.monitoring:
+        ours |= monitoring.settings(pod, plan.facts)
+    if pod == "kube-controller-manager":
+        for each in plan.facts.pods:
+            size = ranges.node_prefix(spec.network, each)
+            ours[f"node-cidr-mask-size-ipv{each.version}"] = str(size)
+        if plan.fabric.external_cloud_provider:
+            ours["cloud-provider"] = "external"
+    return {**ours, **(spec.etcd if pod == "etcd" else component(plan, pod)).extra_args}
+
+
+def repeats(context: NodeContext, pod: str) -> list[dict[str, str]]:
+    """A JSON patch with all but the first value of each flag: kubeadm would sort the values."""
+    return [
+        {"op": "add", "path": "/spec/containers/0/command/-", "value": f"--{name}={value}"}
+        for name, values in sorted(flags(context, pod).items())
+        if isinstance(values, tuple)
+        for value in values[1:]
+    ]
 
 
 def kube_proxy(plan: Plan) -> dict[str, Any]:
@@ -98,10 +136,12 @@ def kube_proxy(plan: Plan) -> dict[str, Any]:
         config["healthzBindAddress"] = "127.0.0.1:10256"
     if plan.fabric.shared_kernel:
         config["conntrack"] = shared_kernel.CONNTRACK
-    return config
+    if plan.spec.monitoring:
+        config |= monitoring.settings("kube-proxy", plan.facts)
+    return merged(config, plan.spec.kube_proxy.config)
 
 
-def _api_server(context: NodeContext, gates: Mapping[str, str]) -> dict[str, Any]:
+def _api_server(context: NodeContext) -> dict[str, str]:
     spec = context.plan.spec.api_server
     flags = {
         "audit-log-maxage": "30",
@@ -113,7 +153,6 @@ def _api_server(context: NodeContext, gates: Mapping[str, str]) -> dict[str, Any
         # Fail /readyz but go on serving, so that the balancer sends clients elsewhere first.
         "shutdown-delay-duration": f"{context.plan.fabric.balancer_seconds}s",
         "shutdown-send-retry-after": "true",
-        **gates,
     }
     if external := context.plan.spec.etcd.external:
         flags["etcd-prefix"] = external.prefix
@@ -132,23 +171,26 @@ def _api_server(context: NodeContext, gates: Mapping[str, str]) -> dict[str, Any
             **({"oidc-groups-claim": oidc.groups_claim} if oidc.groups_claim else {}),
             **({"oidc-ca-file": f"{API_FILES}/oidc-ca.crt"} if oidc.ca else {}),
         }
-    folders = (("kubeloft", API_FILES, True), ("audit", _AUDIT_LOGS, False))
-    return _arguments(flags | spec.extra_args) | {
-        "certSANs": sorted({context.api_address, "localhost", "127.0.0.1", *spec.extra_sans}),
-        "extraVolumes": [
-            {"name": name, "hostPath": path, "mountPath": path, "readOnly": read_only}
-            | {"pathType": "DirectoryOrCreate"}
-            for name, path, read_only in folders
-        ],
-    }
+    return flags
+
+
+def _component(context: NodeContext, pod: str) -> dict[str, Any]:
+    mounts = {"extraVolumes": [_volume("kubeloft", FOLDERS[pod])]}
+    return _arguments(flags(context, pod)) | (mounts if component(context.plan, pod).files else {})
+
+
+def _volume(name: str, path: str, read_only: bool = True) -> dict[str, Any]:
+    paths = {"hostPath": path, "mountPath": path}
+    return {"name": name, **paths, "readOnly": read_only, "pathType": "DirectoryOrCreate"}
 
 
 def _registration(context: NodeContext) -> dict[str, Any]:
     return {"name": context.name, "criSocket": "unix:///run/containerd/containerd.sock"}
 
 
-def _arguments(flags: Mapping[str, str]) -> dict[str, Any]:
-    return {"extraArgs": [{"name": name, "value": flags[name]} for name in sorted(flags)]}
+def _arguments(flags: Flags) -> dict[str, Any]:
+    first = dict(reversed(each_flag(flags)))
+    return {"extraArgs": [{"name": name, "value": first[name]} for name in sorted(first)]}
 
 
 def _switches(states: Mapping[str, bool]) -> str:

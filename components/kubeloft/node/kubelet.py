@@ -4,10 +4,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubeloft.features.credentials import files as credentials
+from kubeloft.model import merged
 from kubeloft.node import shared_kernel
-from kubeloft.node.containerd import merged
 from kubeloft.node.context import NodeContext
-from kubeloft.node.text import File, command_line, documents, lines, script, shell_values, unit
+from kubeloft.node.text import (
+    File,
+    Flags,
+    command_line,
+    documents,
+    each_flag,
+    lines,
+    script,
+    shell_values,
+    unit,
+)
 
 UNIT = "kubelet.service"
 HEAD = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
@@ -22,12 +32,12 @@ _RAISE_INOTIFY = command_line(["-c", f"[ $(cat {_INOTIFY}) -ge 8192 ] || echo 81
 
 
 def files(context: NodeContext) -> Iterator[File]:
-    spec = context.plan.spec
-    config = documents(merged(_config(context), spec.kubelet.config))
+    spec, own = context.plan.spec, context.node.kubelet
+    config = documents(merged(_config(context), own.config))
     yield File("/etc/kubeloft/kubelet.yaml", config, restarts=UNIT)
     yield File("/etc/kubernetes/manifests/.kubeloft", "")
     yield from _host(context)
-    arguments = [f"--{name}={value}" for name, value in sorted(_flags(context).items())]
+    arguments = [f"--{name}={value}" for name, value in each_flag(_flags(context))]
     about = [
         "Description=kubelet",
         f"# Repair {context.node.repair}, renewal {spec.certificates.renewal}",
@@ -43,7 +53,7 @@ def files(context: NodeContext) -> Iterator[File]:
         f"ExecStart=/usr/local/bin/kubelet $KUBELOFT_MARKS {command_line(arguments)}",
         "Restart=always",
         "RestartSec=2",
-        *(f"{key}={value}" for key, value in sorted(spec.kubelet.systemd.items())),
+        *(f"{key}={value}" for key, value in sorted(own.systemd.items())),
     ]
     yield unit(UNIT, service, about)
 
@@ -53,7 +63,7 @@ def ca_file(context: NodeContext) -> str:
     return f"/etc/kubernetes/pki/{'cluster-ca' if context.node.role == 'etcd' else 'ca'}.crt"
 
 
-def _flags(context: NodeContext) -> dict[str, str]:
+def _flags(context: NodeContext) -> Flags:
     flags = {
         "config": "/etc/kubeloft/kubelet.yaml",
         "kubeconfig": "/etc/kubernetes/kubelet.conf",
@@ -63,7 +73,7 @@ def _flags(context: NodeContext) -> dict[str, str]:
     }
     if context.plan.fabric.external_cloud_provider:
         flags["cloud-provider"] = "external"
-    return flags | credentials.flags(context.plan) | context.plan.spec.kubelet.extra_args
+    return {**flags, **credentials.flags(context.plan), **context.node.kubelet.extra_args}
 
 
 def _config(context: NodeContext) -> dict[str, Any]:
@@ -92,10 +102,7 @@ def _config(context: NodeContext) -> dict[str, Any]:
 
 def _host(context: NodeContext) -> Iterator[File]:
     plan = context.plan
-    sysctls = {"net.ipv4.ip_forward": "1", "net.bridge.bridge-nf-call-iptables": "1"}
-    if 6 in plan.facts.families:
-        sysctls |= {"net.ipv6.conf.all.forwarding": "1", "net.bridge.bridge-nf-call-ip6tables": "1"}
-    settings = [f"{key} = {value}" for key, value in (sysctls | dict(plan.needs.sysctls)).items()]
+    settings = [f"{key} = {value}" for key, value in plan.sysctls.items()]
     yield File("/etc/sysctl.d/zz-kubeloft.conf", lines(settings), restarts=UNIT)
     # A control-plane node calls itself: not every balancer lets a back end call the balancer.
     target = context.addresses[0] if context.node.role == "control-plane" else context.api_address

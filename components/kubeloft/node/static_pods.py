@@ -1,17 +1,20 @@
 """The files behind the static pods of a control-plane or etcd node."""
 
+import json
 from base64 import b64encode
 from collections.abc import Iterator
 
-from kubeloft import versions
+from kubeloft.features.component_files.spec import FOLDERS
 from kubeloft.features.snapshots import files as snapshots
+from kubeloft.model import revealed
 from kubeloft.needs import Capabilities
 from kubeloft.node import kubeadm, kubelet
 from kubeloft.node.context import NodeContext
 from kubeloft.node.text import STAGED, File, documents, timer
 from kubeloft.plan import Node
-from kubeloft.plan.artifacts import CONTROL_PLANE
+from kubeloft.plan.artifacts import CONTROL_PLANE, image
 
+DNS_PATCH = f"{kubeadm.PATCHES}/corednsdeployment-settings+strategic.yaml"
 _PKI = "/etc/kubernetes/pki"
 _AUDIT = {
     "apiVersion": "audit.k8s.io/v1",
@@ -59,13 +62,22 @@ def files(context: NodeContext) -> Iterator[File]:
         "kube-scheduler": config["scheduler"],
     }
     for pod in pods(context.node):
+        own, repeats = list(_given_files(context, pod)), kubeadm.repeats(context, pod)
+        yield from own
+        if repeats:
+            text = json.dumps(repeats)
+            yield File(f"{kubeadm.PATCHES}/{pod}-repeats+json.json", text, secret=True)
+        given = (
+            [(sorted((each.path, each.text) for each in own), repeats)] if own or repeats else []
+        )
         # The label restarts a pod when one of its files changes, and tells new pod from old.
         # etcd's has the version too, since another kubeadm may write another manifest.
         digest = context.digest(
             inputs[pod],
-            versions.image(pod, context.plan.version),
+            image(spec, pod),
             spec.version,
             spec.certificates.renewal,
+            *given,
         )
         patch = {"metadata": {"labels": {"kubeloft.io/inputs": digest}}}
         grace = _grace_period(context) if pod == "kube-apiserver" else {}
@@ -102,6 +114,11 @@ def _ca_files(context: NodeContext) -> Iterator[File]:
         yield File(f"{_PKI}/{name}.key", pair.key, secret=True)
 
 
+def _given_files(context: NodeContext, pod: str) -> Iterator[File]:
+    for name, text in kubeadm.component(context.plan, pod).files.items() if pod in FOLDERS else ():
+        yield File(f"{FOLDERS[pod]}/{name}", revealed(text), secret=True)
+
+
 def _api_files(context: NodeContext) -> Iterator[File]:
     spec = context.plan.spec.api_server
     # The first key encrypts. Every API server can already decrypt with the next, so a rotation
@@ -117,7 +134,8 @@ def _api_files(context: NodeContext) -> Iterator[File]:
         "resources": [{"resources": ["secrets"], "providers": [{"secretbox": {"keys": keys}}]}],
     }
     yield File(f"{kubeadm.API_FILES}/encryption.yaml", documents(encryption), secret=True)
-    yield File(f"{kubeadm.API_FILES}/audit.yaml", documents(_AUDIT))
+    if "audit.yaml" not in spec.files:
+        yield File(f"{kubeadm.API_FILES}/audit.yaml", documents(_AUDIT))
     yield from snapshots.client_files(context.plan)
     if spec.oidc and spec.oidc.ca:
         yield File(f"{kubeadm.API_FILES}/oidc-ca.crt", spec.oidc.ca)
@@ -129,6 +147,8 @@ def _options(context: NodeContext) -> Iterator[File]:
     probed = {"name": "coredns", "readinessProbe": {"periodSeconds": 2, "failureThreshold": 15}}
     quick = {"spec": {"template": {"spec": {"containers": [probed]}}}}
     yield File(f"{kubeadm.PATCHES}/corednsdeployment-probe+strategic.yaml", documents(quick))
+    if own := context.plan.spec.dns.patch(context.plan.facts):
+        yield File(DNS_PATCH, documents(own), secret=True)
     if options.pin_dns:
         pod = {"nodeSelector": {"node-role.kubernetes.io/control-plane": ""}}
         patch = {"spec": {"template": {"spec": pod}}}

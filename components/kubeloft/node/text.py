@@ -13,6 +13,7 @@ STAGED = "/var/lib/kubeloft/staged"
 ONCE = ("Type=oneshot", "RemainAfterExit=yes")
 ONLINE = ("Wants=network-online.target", "After=network-online.target")
 Value = str | int | Sequence[str]
+Flags = Mapping[str, str | tuple[str, ...]]  # A tuple repeats the flag.
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class File:
     link: bool = False  # `text` is where it points.
     restarts: str | None = None  # A unit in /etc/systemd/system, enabled and restarted on a change.
     executable: bool = False
+    mode: int | None = None  # In place of what `secret` and `executable` imply.
 
 
 def unit(name: str, service: Sequence[str], about: Sequence[str] = ()) -> File:
@@ -60,6 +62,12 @@ def answer(output: str, name: str) -> str:
     """The value in a script's line `NAME VALUE`, or "". A login may print other lines around it."""
     found = re.search(rf"^{name} (\S+)\s*$", output, re.MULTILINE)
     return found[1] if found else ""
+
+
+def each_flag(flags: Flags) -> list[tuple[str, str]]:
+    """By name, and a repeated flag in its own order."""
+    listed = {name: (value,) if isinstance(value, str) else value for name, value in flags.items()}
+    return [(name, value) for name in sorted(listed) for value in listed[name]]
 
 
 def lines(each: Sequence[str]) -> str:

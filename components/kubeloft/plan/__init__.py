@@ -6,10 +6,11 @@ from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
-from kubeloft.addons.dns import Dns
 from kubeloft.cni.canal import layers
 from kubeloft.errors import KubeloftError
 from kubeloft.features.egress.spec import Egress
+from kubeloft.features.monitoring.ports import Monitoring
+from kubeloft.features.runtime_classes import classes
 from kubeloft.features.underlay import addresses as underlay
 from kubeloft.features.underlay.spec import OVERHEAD
 from kubeloft.needs import Capabilities, Facts, Needs, Part
@@ -96,10 +97,13 @@ class Plan:
     def parts(self) -> tuple[Part, ...]:
         """Everything that declares needs."""
         spec = self.spec
+        runtimes = classes.wanted(*(each.containerd for _, each in nodes.layers(spec)))
         chosen = (
             *layers(spec.cni, spec.policy),
             spec.underlay,
-            Dns(),
+            spec.dns,
+            Monitoring() if spec.monitoring else None,
+            classes.RuntimeClasses(names=tuple(runtimes)) if runtimes else None,
             spec.platform,
             spec.platform.own_api(),
             spec.registry,
@@ -126,8 +130,22 @@ class Plan:
         )
 
     @cached_property
+    def sysctls(self) -> dict[str, str]:
+        """What the pod network needs on every node."""
+        own = {"net.ipv4.ip_forward": "1", "net.bridge.bridge-nf-call-iptables": "1"}
+        if 6 in self.facts.families:
+            own |= {"net.ipv6.conf.all.forwarding": "1", "net.bridge.bridge-nf-call-ip6tables": "1"}
+        return own | dict(self.needs.sysctls)
+
+    @cached_property
+    def node_ports(self) -> tuple[int, int]:
+        return firewall.node_ports(self.spec.api_server.flag("service-node-port-range"))
+
+    @cached_property
     def firewall(self) -> tuple[Rule, ...]:
-        return firewall.rules(self.spec.network, self.facts, self.nodes, self.needs)
+        return firewall.rules(
+            self.spec.network, self.facts, self.nodes, self.needs, self.node_ports
+        )
 
     @cached_property
     def egress(self) -> Egress | None:

@@ -7,18 +7,27 @@ from kubeloft.needs import Needs
 from kubeloft.plan.nodes import Node
 from kubeloft.spec.cluster import ClusterSpec
 from kubeloft.versions import Artifacts, Download, Version
-from kubeloft.versions.minors import MINORS
+from kubeloft.versions.minors import MINORS, Minor
 
 CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 
 
+def row(spec: ClusterSpec) -> Minor:
+    """The versions that come with the Kubernetes minor, unless the stack sets them."""
+    own = MINORS[Version.parse(spec.version).minor]
+    return own._replace(etcd=spec.etcd.version or own.etcd, coredns=spec.dns.version or own.coredns)
+
+
+def image(spec: ClusterSpec, component: str) -> str:
+    return versions.image(component, Version.parse(spec.version), row(spec))
+
+
 def of_node(spec: ClusterSpec, needs: Needs, node: Node) -> Artifacts:
     """What the node installs or pulls before it joins."""
-    version = Version.parse(spec.version)
     programs = {
-        "containerd": spec.containerd.version,
-        "runc": versions.RUNC,
-        "cni-plugins": versions.CNI_PLUGINS,
+        "containerd": node.containerd.version,
+        "runc": spec.runc.version or versions.RUNC,
+        "cni-plugins": spec.cni_plugins.version or versions.CNI_PLUGINS,
         "crictl": versions.CRICTL,
         "kubeadm": spec.version,
         "kubelet": spec.version,
@@ -30,18 +39,18 @@ def of_node(spec: ClusterSpec, needs: Needs, node: Node) -> Artifacts:
         programs["kubectl"] = spec.version
         components += CONTROL_PLANE
     if node.is_server:
-        programs["etcd"] = MINORS[version.minor].etcd
+        programs["etcd"] = row(spec).etcd
     if node.runs_etcd:
         components.append("etcd")
     return Artifacts(
         downloads=tuple(Download(name, each, node.arch) for name, each in programs.items()),
-        images=(*(versions.image(name, version) for name in components), *needs.images),
+        images=(*(image(spec, name) for name in components), *needs.images),
         arches=(node.arch,),
     )
 
 
 def of_cluster(spec: ClusterSpec, needs: Needs, nodes: Sequence[Node]) -> Artifacts:
-    kinds = {(node.role, node.arch): node for node in nodes}
+    kinds = {(node.role, node.arch, node.containerd.version): node for node in nodes}
     each = [of_node(spec, needs, node) for node in kinds.values()]
     images = {image for one in each for image in one.images}
     return Artifacts(

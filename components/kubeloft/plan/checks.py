@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from kubeloft.cni import over_udp, policy_problems
+from kubeloft.features.component_files import checks as component_files
+from kubeloft.features.os import checks as os
 from kubeloft.features.registry.spec import ADDRESS
 from kubeloft.features.underlay import addresses as underlay
-from kubeloft.plan import ranges
+from kubeloft.plan import pins, ranges
 from kubeloft.platforms.cloud.spec import PublicCloudSpec
 from kubeloft.spec.pools import MAX_NODES
 
@@ -30,6 +32,9 @@ def problems(plan: "Plan") -> Iterator[str]:
     yield from ranges.problems(spec.network, plan.facts, len(plan.nodes))
     yield from _platform(plan)
     yield from _pod_network(plan)
+    yield from os.problems(plan)
+    yield from component_files.problems(spec)
+    yield from pins.problems(spec)
     yield from spec.platform.spec_problems(plan.name, spec)
     for part in plan.parts:
         yield from part.problems(plan.facts)
@@ -54,6 +59,8 @@ def warnings(plan: "Plan") -> Iterator[str]:
             f"network.nonMasquerade: {plan.facts.platform} drops packets with a pod's address, so "
             "pods reach these ranges only by a link of your own, such as a VPN on each node"
         )
+    yield from os.warnings(plan)
+    yield from pins.warnings(plan.spec)
     for part in plan.parts:
         yield from part.warnings(plan.facts)
 

@@ -1,5 +1,6 @@
 """The firewall rules that a cluster's parts need. Platforms open these and no more."""
 
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -43,14 +44,26 @@ class Rule:
         return "-".join(map(str, (self.source, self.protocol, *ports, f"{scope % 4096:03x}")))
 
 
+def node_ports(flag: str | None) -> tuple[int, int]:
+    """By the API server's `service-node-port-range`: FIRST-LAST, FIRST+MORE, or one port."""
+    if not (found := re.fullmatch(r"(\d{1,5})(?:([-+])(\d{1,5}))?", flag or "", re.ASCII)):
+        return NODE_PORTS
+    first, second = int(found[1]), int(found[3] or found[1])
+    return first, first + second if found[2] == "+" else second
+
+
 def rules(
-    network: NetworkSpec, facts: Facts, nodes: Sequence[Node], needs: Needs
+    network: NetworkSpec,
+    facts: Facts,
+    nodes: Sequence[Node],
+    needs: Needs,
+    ports: tuple[int, int] = NODE_PORTS,
 ) -> tuple[Rule, ...]:
     etcd_roles = tuple(dict.fromkeys(node.role for node in nodes if node.runs_etcd))
     flows = (*_kubernetes(etcd_roles), *needs.flows)
     if facts.tunnel:
         flows = tuple(each for each in flows if each.beneath or each.ranges)
-    found = [*_from_outside(network, facts), *map(_rule, flows)]
+    found = [*_from_outside(network, facts, ports), *map(_rule, flows)]
     if needs.routed_pods and not facts.tunnel:
         reason = "pod traffic, unencapsulated"
         found += [
@@ -70,7 +83,7 @@ def _kubernetes(etcd: tuple[Role, ...]) -> Iterator[Flow]:
         yield Flow("tcp", 2380, reason="etcd peers", sources=etcd, targets=etcd)
 
 
-def _from_outside(network: NetworkSpec, facts: Facts) -> Iterator[Rule]:
+def _from_outside(network: NetworkSpec, facts: Facts, ports: tuple[int, int]) -> Iterator[Rule]:
     control: tuple[Role, ...] = ("control-plane",)
     # Not only workers: the control plane may run workloads, now or after the last worker goes.
     serving: tuple[Role, ...] = ("control-plane", "worker")
@@ -81,8 +94,8 @@ def _from_outside(network: NetworkSpec, facts: Facts) -> Iterator[Rule]:
     if facts.fabric.balancer:
         yield Rule("balancer", "tcp", api, control, "the API's load balancer")
     if clients := network.node_port_access or facts.fabric.admin_ranges:
-        yield Rule("outside", "tcp", NODE_PORTS, serving, "NodePorts", ranges=clients)
-        yield Rule("outside", "udp", NODE_PORTS, serving, "NodePorts", ranges=clients)
+        yield Rule("outside", "tcp", ports, serving, "NodePorts", ranges=clients)
+        yield Rule("outside", "udp", ports, serving, "NodePorts", ranges=clients)
     for each in network.ingress:
         yield Rule("outside", each.protocol, each.port, serving, "ingress", ranges=each.sources)
 

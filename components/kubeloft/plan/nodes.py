@@ -4,11 +4,14 @@ import hashlib
 import json
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from kubeloft.features.os.spec import OsSpec
+from kubeloft.features.runtime_classes import classes
 from kubeloft.needs import Capabilities, Role
 from kubeloft.spec.cluster import ClusterSpec
-from kubeloft.spec.pools import MachineSpec, Taint
+from kubeloft.spec.components import ContainerdSpec, KubeletSpec
+from kubeloft.spec.pools import MachineSpec, NodeSpec, PoolSpec, Taint
 from kubeloft.versions import Arch
 
 ROLE_PREFIX = "node-role.kubernetes.io/"
@@ -31,6 +34,10 @@ class Node:
     paced: bool  # A reused worker past its first generation: these are wiped in batches.
     repair: int
     reboot: int
+    # The cluster's settings, with the pool's and then the node's own on top.
+    os: OsSpec = field(default_factory=OsSpec)
+    kubelet: KubeletSpec = field(default_factory=KubeletSpec)
+    containerd: ContainerdSpec = field(default_factory=ContainerdSpec)
 
     @property
     def id(self) -> str:
@@ -68,16 +75,18 @@ def _pool(
     stacked = not spec.etcd.external and ("etcd" not in roles or spec.etcd.on_control_plane)
     for key, own in pool.members().items():
         chosen = {
-            field: value
+            trait: value
             for layer in (spec.platform.machine_defaults(), pool, own)
-            for field in MachineSpec.model_fields
-            if (value := getattr(layer, field)) is not None
+            for trait in MachineSpec.model_fields
+            if (value := getattr(layer, trait)) is not None
         }
         zone = own.zone or _zone(key, pool.zones or platform.zones)
         generation = (pool.generation, own.generation)
         traits = {**chosen, **spec.platform.machine_traits(pool)}
         suffix = "" if platform.reuses_machines else _suffix(traits, zone, generation)
         by_effect = {(t.key, t.effect): t for t in (*taints, *pool.taints, *own.taints)}
+        runtimes = classes.wanted(spec.containerd, pool.containerd, own.containerd)
+        ours = {k: v for each in runtimes for k, v in classes.label(each).items()}
         yield Node(
             pool=name,
             key=key,
@@ -88,12 +97,15 @@ def _pool(
             machine=MachineSpec.model_construct(**chosen),
             zone=zone,
             tags=pool.tags | own.tags,
-            labels=labels | {"kubeloft.io/pool": name} | pool.labels | own.labels,
+            labels=labels | {"kubeloft.io/pool": name} | ours | pool.labels | own.labels,
             taints=tuple(by_effect[each] for each in sorted(by_effect)),
             runs_etcd=pool.role == "etcd" or (pool.role == "control-plane" and stacked),
             paced=platform.reuses_machines and pool.role == "worker" and generation != (1, 1),
             repair=pool.repair + own.repair,
             reboot=pool.reboot + own.reboot,
+            os=spec.os.under(pool.os).under(own.os),
+            kubelet=spec.kubelet.under(pool.kubelet).under(own.kubelet),
+            containerd=spec.containerd.under(pool.containerd).under(own.containerd),
         )
 
 
@@ -123,3 +135,11 @@ def _role_labels_and_taints(
         return labels, []
     labels["node.kubernetes.io/exclude-from-external-load-balancers"] = ""
     return labels, [Taint(key=ROLE_PREFIX + role, effect="NoSchedule")]
+
+
+def layers(spec: ClusterSpec) -> Iterator[tuple[str, ClusterSpec | PoolSpec | NodeSpec]]:
+    """Each place where `os`, `kubelet` and `containerd` can be written, after its keys' prefix."""
+    yield "", spec
+    for name, pool in spec.pools.items():
+        yield f"pools.{name}.", pool
+        yield from ((f"pools.{name}.nodes.{key}.", own) for key, own in pool.nodes.items())

@@ -6,6 +6,7 @@ from typing import Any
 
 from kubeloft.errors import KubeloftError
 from kubeloft.plan import Plan, make
+from kubeloft.spec import secrets
 from kubeloft.spec.reading import read
 from kubeloft.spec.stack_file import StackFile
 
@@ -17,6 +18,17 @@ def from_config(
     file: StackFile | None = None,
 ) -> Plan:
     """Return the plan, or raise with the faults of single keys and those between keys together."""
+    found = secrets.find(data, secret_keys, file)
+    try:
+        return _plan(stack, secrets.typed(data, found), secret_keys, file)
+    except KubeloftError as error:
+        marked = secrets.find(data, (), file)
+        raise KubeloftError(*secrets.hidden(error.problems, marked)) from None
+
+
+def _plan(
+    stack: str, data: Mapping[str, Any], secret_keys: Collection[str], file: StackFile | None
+) -> Plan:
     reading = read(data, secret_keys)
     if file:
         typed = [*file.misplaced(), *(file.ambiguous(reading.spec) if reading.spec else ())]

@@ -6,19 +6,22 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from kubeloft.addons import AddonsSpec
+from kubeloft.addons.dns import Dns
 from kubeloft.cni import Cni, Policy
 from kubeloft.cni.flannel import Flannel
 from kubeloft.features.egress.spec import Egress
+from kubeloft.features.os.spec import OsSpec
 from kubeloft.features.registry.spec import Registry
 from kubeloft.features.underlay.spec import Underlay
 from kubeloft.model import Spec, Switch, matching
 from kubeloft.spec.components import (
     ApiServerSpec,
-    ComponentSpec,
     ContainerdSpec,
     ControlPlaneSpec,
     KubeletSpec,
     KubeProxySpec,
+    ProgramSpec,
+    StaticPodSpec,
 )
 from kubeloft.spec.lifecycle import CertificatesSpec, EtcdSpec, RolloutSpec
 from kubeloft.spec.network import NetworkSpec
@@ -59,6 +62,10 @@ class ClusterSpec(Spec):
         default=None, description="An image registry in the cluster. Absent: none."
     )
     addons: AddonsSpec = Field(default_factory=AddonsSpec, description="Optional add-ons.")
+    dns: Dns = Field(default_factory=Dns, description="CoreDNS.")
+    monitoring: bool = Field(
+        default=False, description="Pods may scrape every component's metrics."
+    )
     mirrors: dict[RegistryName, Mirror] = Field(
         default={}, description='A replacement for each image registry, or for all as `"*"`.'
     )
@@ -70,16 +77,21 @@ class ClusterSpec(Spec):
         default=None, description="Outbound access via the control plane, for nodes without it."
     )
     api_server: ApiServerSpec = Field(default_factory=ApiServerSpec, description="The API server.")
-    controller_manager: ComponentSpec = Field(
-        default_factory=ComponentSpec, description="The controller manager."
+    controller_manager: StaticPodSpec = Field(
+        default_factory=StaticPodSpec, description="The controller manager."
     )
-    scheduler: ComponentSpec = Field(default_factory=ComponentSpec, description="The scheduler.")
+    scheduler: StaticPodSpec = Field(default_factory=StaticPodSpec, description="The scheduler.")
     etcd: EtcdSpec = Field(default_factory=EtcdSpec, description="The etcd cluster.")
     kubelet: KubeletSpec = Field(default_factory=KubeletSpec, description="Every node's kubelet.")
     kube_proxy: KubeProxySpec = Field(default_factory=KubeProxySpec, description="kube-proxy.")
     containerd: ContainerdSpec = Field(
         default_factory=ContainerdSpec, description="The container runtime."
     )
+    runc: ProgramSpec = Field(default_factory=ProgramSpec, description="The default OCI runtime.")
+    cni_plugins: ProgramSpec = Field(
+        default_factory=ProgramSpec, description="The standard plugins in `/opt/cni/bin`."
+    )
+    os: OsSpec = Field(default_factory=OsSpec, description="Every node's operating system.")
     feature_gates: dict[Gate, bool] = Field(default={}, description="For every component.")
     control_plane: ControlPlaneSpec = Field(
         default_factory=ControlPlaneSpec, description="How control-plane nodes are used."

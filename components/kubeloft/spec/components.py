@@ -3,12 +3,25 @@
 import hashlib
 import json
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from kubeloft import versions
-from kubeloft.model import Argument, Host, Line, Many, Spec, Whole, Word, matching
+from kubeloft.features.component_files.spec import Files
+from kubeloft.model import (
+    Argument,
+    Arguments,
+    Host,
+    Line,
+    Many,
+    Release,
+    Spec,
+    Whole,
+    Word,
+    matching,
+    merged,
+)
 from kubeloft.spec.sources import Certificate
 
 
@@ -27,15 +40,23 @@ Flag = Annotated[
     BeforeValidator(_without_dashes),
     matching(r"[a-z0-9][-a-z0-9.]*", "expected a flag's name, such as audit-log-maxage"),
 ]
-Release = Annotated[
-    str,
-    matching(r"v?\d+\.\d+\.\d+", "expected a version in three parts"),
-    AfterValidator(lambda text: text.removeprefix("v")),
-]
 
 
 class ComponentSpec(Spec):
-    extra_args: dict[Flag, Argument] = Field(default={}, description="Command-line flags.")
+    extra_args: dict[Flag, Arguments] = Field(
+        default={}, description="Command-line flags. A list repeats the flag, in order."
+    )
+
+    def flag(self, name: str) -> str | None:
+        """The last value given, which is the one that counts for most flags."""
+        value = self.extra_args.get(name)
+        return value[-1] if isinstance(value, tuple) else value
+
+
+class StaticPodSpec(ComponentSpec):
+    files: Files = Field(
+        default={}, description="Text by file name, mounted for its flags. A change restarts it."
+    )
 
 
 class OidcSpec(Spec):
@@ -49,7 +70,7 @@ class OidcSpec(Spec):
     ca: Certificate | None = Field(default=None, description="The provider's private CA.")
 
 
-class ApiServerSpec(ComponentSpec):
+class ApiServerSpec(StaticPodSpec):
     extra_sans: Many[Host] = Field(default=(), description="More names for its certificate.")
     runtime_config: dict[Line, bool] = Field(default={}, description="API groups to switch.")
     oidc: OidcSpec | None = Field(default=None, description="Accept OpenID Connect tokens.")
@@ -67,9 +88,18 @@ class KubeletSpec(ComponentSpec):
         default={}, description="`[Service]` directives for its unit, such as `CPUWeight`."
     )
 
+    def under(self, own: Self) -> Self:
+        """With a pool's or a node's settings on top."""
+        layered = {
+            "extra_args": self.extra_args | own.extra_args,
+            "config": merged(self.config, own.config) if own.config else self.config,
+            "systemd": self.systemd | own.systemd,
+        }
+        return self.model_copy(update=layered)
+
     @property
     def asks_for_serving_certificate(self) -> bool:
-        flag = self.extra_args.get("rotate-server-certificates")
+        flag = self.flag("rotate-server-certificates")
         return flag == "true" if flag else self.config.get("serverTLSBootstrap") is True
 
     @property
@@ -87,6 +117,21 @@ class KubeProxySpec(Spec):
     mode: Word[Literal["iptables", "nftables"]] = Field(
         default="iptables", description="How Services are programmed."
     )
+    config: dict[str, JsonValue] = Field(
+        default={}, description="KubeProxyConfiguration fields, such as `conntrack`."
+    )
+
+
+class OwnContainerdSpec(Spec):
+    """Of a pool or a node."""
+
+    version: Annotated[Release, AfterValidator(_containerd)] | None = Field(
+        default=None, description="Default: the cluster's."
+    )
+    config: dict[str, JsonValue] = Field(default={}, description="Merged over the cluster's.")
+    runtime_classes: bool = Field(
+        default=True, description="Make a RuntimeClass for each runtime that this `config` adds."
+    )
 
 
 class ContainerdSpec(Spec):
@@ -96,6 +141,21 @@ class ContainerdSpec(Spec):
     config: dict[str, JsonValue] = Field(
         default={}, description="Merged into `config.toml`, which is at version 3."
     )
+    runtime_classes: bool = Field(
+        default=False, description="Make a RuntimeClass for each runtime that `config` adds."
+    )
+
+    def under(self, own: OwnContainerdSpec) -> Self:
+        """With a pool's or a node's settings on top."""
+        config = merged(self.config, own.config) if own.config else self.config
+        return self.model_copy(update={"version": own.version or self.version, "config": config})
+
+
+class ProgramSpec(Spec):
+    """Text alone is short for `version`."""
+
+    short_for = "version"
+    version: Release | None = Field(default=None, description="Default: kubeloft's choice.")
 
 
 class ControlPlaneSpec(Spec):

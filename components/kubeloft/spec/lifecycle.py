@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from kubeloft import pki
 from kubeloft.features.snapshots.spec import RestoreSpec, ServerUrl, SnapshotsSpec
-from kubeloft.model import Counter, Many, Spec, Whole, matching
+from kubeloft.model import Counter, Many, Release, Spec, Whole, matching
 from kubeloft.ops.requests import Rollout
 from kubeloft.spec.components import ComponentSpec
 from kubeloft.spec.sources import Certificate
@@ -85,6 +85,9 @@ class ExternalEtcd(KeyPair):
 
 
 class EtcdSpec(ComponentSpec):
+    version: Release | None = Field(
+        default=None, description="Another patch of the minor that comes with `version`."
+    )
     allow_even_members: bool = Field(
         default=False, description="Accept 2, 4 or 6 members: no safer than one fewer."
     )

@@ -5,8 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from kubeloft.features.os.spec import OsSpec
 from kubeloft.model import DOMAIN, Counter, Line, Many, Spec, Whole, Word, matching
 from kubeloft.needs import Role
+from kubeloft.spec.components import KubeletSpec, OwnContainerdSpec
 from kubeloft.versions import Arch
 
 MAX_NODES = 500  # Self-managed backends rewrite the whole state at each step of each node.
@@ -74,10 +76,17 @@ class _Shared(MachineSpec):
     labels: dict[LabelKey, LabelValue] = Field(default={}, description="Kubernetes node labels.")
     taints: Many[Taint] = Field(default=(), description="Kubernetes node taints.")
     tags: dict[Line, Line] = Field(default={}, description="The cloud's tags for the machines.")
+    os: OsSpec = Field(default_factory=OsSpec, description="Adds to the cluster's `os`.")
+    kubelet: KubeletSpec = Field(
+        default_factory=KubeletSpec, description="Adds to the cluster's `kubelet`."
+    )
+    containerd: OwnContainerdSpec = Field(
+        default_factory=OwnContainerdSpec, description="Adds to the cluster's `containerd`."
+    )
 
 
 class NodeSpec(_Shared):
-    """Adds to its pool's labels, taints, tags and counters, and overrides the rest."""
+    """Adds to its pool's labels, taints, tags, settings and counters, and overrides the rest."""
 
     zone: Line | None = Field(default=None, description="Default: spread over the pool's zones.")
 
@@ -126,4 +135,4 @@ class PoolSpec(_Shared):
         return counted + len(list(named))
 
     def members(self) -> dict[str, NodeSpec]:
-        return {str(n + 1): NodeSpec() for n in range(self.count or 0)} | self.nodes
+        return dict.fromkeys(map(str, range(1, (self.count or 0) + 1)), NodeSpec()) | self.nodes

@@ -119,7 +119,7 @@ def _describe(error: ErrorDetails, path: Path, *, secret: bool) -> str:
     secret |= path[-1] not in _NOT_SECRET and any(word in named for word in _SECRET_WORDS)
     if secret or kind == "missing" or isinstance(value, dict) or "@" in str(value):
         return advice
-    shown = json.dumps(value, ensure_ascii=False)
+    shown = json.dumps(value, ensure_ascii=False, default=str)
     return f"{shown if len(shown) < 80 else shown[:76] + '...'}: {advice}"
 
 

@@ -16,7 +16,8 @@ from pydantic.alias_generators import to_camel
 from kubeloft.spec.cluster import ClusterSpec
 
 _KEYS = {to_camel(name).lower(): to_camel(name) for name in ClusterSpec.model_fields}
-_FLAGS = ("extraArgs", "systemd")  # Their programs read 0x10 or 1_000 as the number that YAML does.
+# Their programs read 0x10 or 1_000 as the number that YAML does.
+_FLAGS = ("extraArgs", "systemd", "sysctls")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,12 @@ class StackFile:
             if name != key or self.project == "kubeloft":
                 yield from _changed((name,), typed, read.get(name))
 
+    def secure(self) -> Iterator[tuple[str | int, ...]]:
+        """The place of each of kubeloft's values that is a Pulumi secret."""
+        for key, typed in self._config.items():
+            if key.startswith("kubeloft:") or self.project == "kubeloft":
+                yield from _secure((key.removeprefix("kubeloft:"),), typed)
+
     @cached_property
     def _typed(self) -> dict[str, Any]:
         """With every scalar as its text."""
@@ -69,6 +76,14 @@ class StackFile:
 
 def _resembles(prefix: str) -> bool:
     return SequenceMatcher(None, prefix.lower(), "kubeloft").ratio() >= 0.75
+
+
+def _secure(path: tuple[str | int, ...], typed: Any) -> Iterator[tuple[str | int, ...]]:
+    if isinstance(typed, dict) and list(typed) == ["secure"]:
+        yield path
+    elif isinstance(typed, dict | list):
+        for key, each in _merged(typed).items() if isinstance(typed, dict) else enumerate(typed):
+            yield from _secure((*path, key), each)
 
 
 def _changed(path: tuple[str, ...], typed: Any, read: Any) -> Iterator[str]:

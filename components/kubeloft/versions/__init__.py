@@ -6,7 +6,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Literal, NamedTuple, Self
 
-from kubeloft.versions.minors import MINORS
+from kubeloft.versions.minors import MINORS, Minor
 
 Arch = Literal["amd64", "arm64"]
 
@@ -31,9 +31,9 @@ class Version(NamedTuple):
         return f"{self.major}.{self.minor}.{self.patch}"
 
 
-def image(component: str, kubernetes: Version) -> str:
+def image(component: str, kubernetes: Version, minor: Minor | None = None) -> str:
     """Return the image of a component that kubeadm runs."""
-    minor = MINORS[kubernetes.minor]
+    minor = minor or MINORS[kubernetes.minor]
     special = {
         "etcd": f"etcd:{minor.etcd}-0",
         "coredns": f"coredns/coredns:v{minor.coredns}",

@@ -33,3 +33,25 @@ timers=$(find "$state/active/node" -name '*.timer' -printf '%f\n' 2>/dev/null)
 for unit in containerd kubelet $timers; do
   systemctl -q is-active "$unit" || echo "stopped $unit"
 done
+
+os=$state/active/os
+alike() { cmp -s "$1" "$2" && [[ ! -L $2 && $(stat -c '%a %u' "$1") == "$(stat -c '%a %u' "$2")" ]]; }
+[[ ! -d $os/files ]] || find "$os/files" -type f -printf '/%P\n' | while IFS= read -r path; do
+  if [[ ! -e $path ]]; then
+    echo "missing $path"
+  elif ! alike "$os/files$path" "$path" && ! alike "$state/staged/os/files$path" "$path"; then
+    echo "changed $path"
+  fi
+done
+[[ ! -d $os/sysctls ]] || find "$os/sysctls" -type f -printf '%P\n' | while read -r path; do
+  [[ $(cat "/proc/sys/$path" 2>&1) == "$(cat "$state/os/set/$path" 2>&1)" ]] ||
+    echo "changed the sysctl $(tr ./ /. <<<"$path")"
+done
+[[ ! -e $os/modules ]] || while read -r name; do
+  # An alias, or a module that is built in, may have no folder.
+  [[ -d /sys/module/$name || ! $(PATH=$PATH:/usr/sbin modprobe -nv -- "$name" 2>&1) ]] || echo "unloaded the module $name"
+done <"$os/modules"
+[[ ! -e $state/os/installed ]] || while read -r name; do
+  [[ $(dpkg-query -W -f '${db:Status-Status}' "$name" 2>&1) == installed* ]] ||
+    rpm -q --quiet "$name" 2>/dev/null || echo "missing the package $name"
+done <"$state/os/installed"

@@ -9,7 +9,7 @@ from kubeloft.node.context import NodeContext
 from kubeloft.node.text import STAGED, File, Value, library, shell_values, timer
 from kubeloft.pki import Pki
 from kubeloft.plan import Plan
-from kubeloft.versions.minors import MINORS
+from kubeloft.plan.artifacts import row
 
 # In the PKI's folder, or kubeadm mounts theirs too, and the kubelet refuses a path mounted twice.
 _CLIENT = "/etc/kubernetes/pki/external-etcd"
@@ -54,7 +54,7 @@ def inputs(context: NodeContext) -> Iterator[File]:
 
 def values(context: NodeContext) -> dict[str, Value]:
     plan, etcd = context.plan, context.plan.spec.etcd
-    tools = versions.Download("etcd", MINORS[plan.version.minor].etcd, context.node.arch)
+    tools = versions.Download("etcd", row(plan.spec).etcd, context.node.arch)
     found: dict[str, Value] = {
         "ETCD_TOOLS": f"/opt/kubeloft/{tools.id}",
         "OWNER": owner(context.pki),

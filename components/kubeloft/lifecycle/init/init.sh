@@ -47,9 +47,12 @@ takes_writes() {
 
 system() { kube -n kube-system "$@" --ignore-not-found; }
 
+# Of `dns.replicas`. Once that is removed, kubeadm would keep the count.
+set_replicas() { system get "$1" -o 'jsonpath={.metadata.annotations.kubeloft\.io/replicas}'; }
+
 # addon NAME DIGEST KIND [OBJECT]: kubeadm undoes hand edits, so it runs only if there is a need.
 addon() {
-  local workload=$3/$1 each whole=yes template settings
+  local workload=$3/$1 each whole=yes template settings replicas
   for each in "$workload" "configmap/$1" "${@:4}"; do grep -qxF "$each" <<<"$found" || whole=; done
   [[ ! $whole || $applied != *"$2"* ]] || return 0
   if [[ $found != *"$workload"* ]]; then
@@ -58,7 +61,9 @@ addon() {
   fi
   template=$(system get "$workload" -o 'jsonpath={.spec.template}')
   settings=$(system get configmap "$1" -o 'jsonpath={.data}')
+  replicas=$(set_replicas "$workload")
   phase addon "$1"
+  [[ ! $replicas || $(set_replicas "$workload") ]] || kube -n kube-system scale "$workload" --replicas 2
   [[ $template == "$(system get "$workload" -o 'jsonpath={.spec.template}')" ]] || return 0
   [[ $applied || $settings != "$(system get configmap "$1" -o 'jsonpath={.data}')" ]] || return 0
   kube -n kube-system rollout restart "$workload"

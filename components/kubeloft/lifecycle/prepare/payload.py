@@ -1,6 +1,7 @@
 """All that one node is sent, as one archive: scripts, values, and trees of files.
 
 `node/` is installed at once on a new node, and later by `activate`; `control/` by `converge`.
+`os/` has the user's own settings, and goes with `node/`.
 A feature that needs files on nodes adds a function to FEATURES.
 """
 
@@ -16,6 +17,7 @@ from kubeloft.features.api_address import files as api_address
 from kubeloft.features.credentials import files as credentials
 from kubeloft.features.egress import files as egress
 from kubeloft.features.host_firewall import files as host_firewall
+from kubeloft.features.os import files as os
 from kubeloft.features.registry import files as registry
 from kubeloft.features.snapshots import files as snapshots
 from kubeloft.features.underlay import files as underlay
@@ -101,12 +103,15 @@ class Payload:
 def payload(context: NodeContext) -> Payload:
     node = [file for feature in (*FEATURES, _programs) for file in feature(context)]
     control = list(static_pods.files(context)) if context.node.is_server else []
-    node_digest, control_digest = _digest(context, node), _digest(context, control)
+    own = list(os.tree(context))
+    node_digest, control_digest = _digest(context, [*node, *own]), _digest(context, control)
     scripts = [*_SCRIPTS, *(_CONTROL_PLANE_SCRIPTS if context.node.is_server else ())]
     restarts = [f"{file.path} {file.restarts}" for file in node if file.restarts]
     members = [
         File("run.sh", script("lifecycle/shell/run")),
         *(library(f"lifecycle/{name}") for name in scripts),
+        library("features/os/os"),
+        *own,
         *_inputs(context, node_digest),
         *snapshots.inputs(context),
         *(replace(file, path=f"node{file.path}") for file in node),
@@ -117,7 +122,8 @@ def payload(context: NodeContext) -> Payload:
 
 
 def _digest(context: NodeContext, files: Sequence[File]) -> str:
-    return context.digest(sorted((file.path, file.text) for file in files))
+    modes = sorted((file.path, file.mode) for file in files if file.mode is not None)
+    return context.digest(sorted((file.path, file.text) for file in files), *modes)
 
 
 def _programs(context: NodeContext) -> Iterator[File]:
@@ -127,6 +133,8 @@ def _programs(context: NodeContext) -> Iterator[File]:
         for program in _PROGRAMS.get(each.name, (each.name,)):
             target, restarts = f"{_folder(each)}/{program}", _RESTARTS.get(each.name)
             yield File(f"/usr/local/bin/{program}", target, link=True, restarts=restarts)
+    if version := context.plan.spec.cni_plugins.version:  # They have no link that would change.
+        yield File("/etc/kubeloft/cni-plugins", version)
 
 
 def _inputs(context: NodeContext, digest: str) -> Iterator[File]:
@@ -152,7 +160,7 @@ def _values(context: NodeContext, digest: str) -> dict[str, Value]:
         "instance": instance_label(context.instance),
         "settings": digest,
         "reboot": node.reboot,
-        **({"pinning": plan.spec.kubelet.pinning} if plan.spec.kubelet.pinning else {}),
+        **({"pinning": node.kubelet.pinning} if node.kubelet.pinning else {}),
     }
     values: dict[str, Value] = {
         "NODE": context.name,
@@ -169,6 +177,8 @@ def _values(context: NodeContext, digest: str) -> dict[str, Value]:
         "DOWNLOADS": [word for each in artifacts.downloads for word in _download(context, each)],
         "IMAGES": artifacts.images,
     }
+    if node.os.update:
+        values["OS_UPDATE"] = node.os.update
     if node.is_server:
         values |= snapshots.values(context) | {
             "ADMIN_GROUP": plan.spec.control_plane.admin_group or "",
@@ -219,6 +229,8 @@ def _archive(files: Sequence[File]) -> str:
         for file in sorted(files, key=lambda each: each.path):
             entry, data = tarfile.TarInfo(file.path), file.text.encode()
             entry.mode = 0o600 if file.secret else 0o755 if file.executable else 0o644
+            if file.mode is not None:
+                entry.mode = file.mode
             if file.link:
                 entry.type, entry.linkname = tarfile.SYMTYPE, file.text
             else:

@@ -14,7 +14,12 @@ prepare() {
   [[ $machine == "$ARCH" ]] || fail "it is $machine, not $ARCH; set arch on its pool"
   local egress=$STAGED/node/etc/kubeloft/egress/run.sh said
   [[ ! -e $egress ]] || said=$(bash "$egress" open 2>&1) || fail "$said"
+  if ! joined && has_os; then set_os_files "$STAGED/os"; fi # They may name the package mirror.
   install_packages
+  if ! joined; then # Before the downloads, as a command may mount the disk that they go to.
+    apply_os
+    upgrade_new_node
+  fi
   download_all
   migrate_kubelet_env
   joined || activate_files
@@ -63,7 +68,8 @@ apt_get() {
   local end=$((SECONDS + 900)) said
   until said=$(DEBIAN_FRONTEND=noninteractive with_proxy apt-get -q "$@" 2>&1); do
     echo "$said"
-    said=$(grep -m1 'Could not get lock' <<<"$said") || fail "apt-get $1 failed"
+    said=$(grep -m1 'Could not get lock' <<<"$said" || grep -m1 '^E: ' <<<"$said" || true)
+    [[ $said == *"Could not get lock"* ]] || fail "apt-get failed. $said"
     ((SECONDS < end)) || fail "gave up after 900 s waiting for apt: $said"
     say "$said"
     sleep 3

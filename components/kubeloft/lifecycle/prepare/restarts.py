@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from kubeloft import versions
 from kubeloft.node import kubeadm, static_pods
 from kubeloft.node.context import NodeContext
 from kubeloft.node.text import File
+from kubeloft.plan.artifacts import image
 
 Restarts = dict[str, dict[str, str]]
 
@@ -26,7 +26,8 @@ def digests(context: NodeContext, node: Sequence[File], control: Sequence[File])
     if context.node.role == "control-plane":
         patch = texts.get(f"{kubeadm.PATCHES}/corednsdeployment+merge.yaml")
         repair = [plan.spec.addons.repair] if plan.spec.addons.repair else []
-        shared["coredns"] = (versions.image("coredns", plan.version), patch, *repair)
+        own = [texts[static_pods.DNS_PATCH]] if static_pods.DNS_PATCH in texts else []
+        shared["coredns"] = (image(plan.spec, "coredns"), patch, *repair, *own)
         if not plan.needs.replaces_kube_proxy:
             shared["kube-proxy"] = (plan.spec.version, kubeadm.kube_proxy(plan), *repair)
     return {

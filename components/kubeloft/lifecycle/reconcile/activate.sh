@@ -9,6 +9,7 @@ activate() {
     put "$pem" "${CLIENT_PEM:?}" 0600
   fi
   if runtime_reports NetworkReady; then wanted+=(NetworkReady); fi
+  try_os
   allow_kubelet
   [[ ! ${RESTART_STATIC_PODS-} ]] || stop_static_pods
   [[ ! ${REPIN-} ]] || touch "$STATE/repinning"
@@ -20,6 +21,16 @@ activate() {
   cause=${why:-a service did not start}
   undo
   fail "the new settings left the kubelet or containerd unhealthy, and were rolled back. The cause: $cause"
+}
+
+# First, since the kubelet and containerd may need a file or a package.
+try_os() {
+  local cause
+  (apply_os) && return
+  cause=$(cat "${FAILURE:?}") && rm "$FAILURE"
+  (revert_os "$STATE/active/os") || cause+="; the roll-back failed too: $(cat "$FAILURE")"
+  rm -f "$FAILURE"
+  fail "$cause. Its files, modules and sysctls were rolled back"
 }
 
 # Until `keep`, since the saved state fits neither the old settings nor the new ones for sure.
@@ -48,6 +59,7 @@ keep() {
   local folder
   [[ $ROLE == worker ]] || await_pods || give_up_on_pods
   commit node
+  commit_os
   rm -f "$STATE/repinning"
   find "$STAGED/node/etc/systemd/system" -name '*.timer' -printf '%f\n' | xargs -r systemctl start
   for folder in /opt/kubeloft/*; do
@@ -58,6 +70,7 @@ keep() {
 
 undo() {
   forget_pinning
+  (revert_os "$STATE/active/os") || true
   switch "$STATE/active/node" "$STAGED/node" || true
   systemctl start kubelet || true
   await "$PATIENCE" stays_healthy RuntimeReady ||

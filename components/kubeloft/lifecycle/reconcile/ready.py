@@ -7,7 +7,14 @@ from datetime import datetime, timedelta
 from kubeloft.clients.etcd import Etcd
 from kubeloft.clients.kube import SYSTEM, Json, Kube, condition, is_ready, label
 from kubeloft.errors import KubeloftError
-from kubeloft.lifecycle.decide import Actions, Settings, decide, require_quorum, step_seconds
+from kubeloft.lifecycle.decide import (
+    Actions,
+    Settings,
+    decide,
+    require_quorum,
+    step_seconds,
+    with_reboot,
+)
 from kubeloft.lifecycle.drain import drain, uncordon
 from kubeloft.lifecycle.join import tokens
 from kubeloft.lifecycle.lock import Confirm, forget_settings, rollout_lock
@@ -28,10 +35,10 @@ def ready(request: Ready) -> None:
     node = _registered(kube, request)
     _label(kube, request)
     actions = _decide(node, request, alone=False)
-    if actions.reconfigure or actions.reboot:
+    if actions.reconfigure or actions.reboot or actions.update:
         with rollout_lock(kube, request) as confirm:
             if actions.drain:  # Only this depends on the other nodes, and listing them is slow.
-                actions = _decide(node, request, alone=len(kube.list("Node")) == 1)
+                actions = _decide(node, request, alone=_is_alone(kube))
             _perform(kube, actions, request, confirm)
     else:
         uncordon(kube, name)
@@ -47,15 +54,20 @@ def ready(request: Ready) -> None:
 
 def _wanted(request: Ready) -> Settings:
     kubelet, containerd = (request["versions"][key] for key in _VERSIONS)
-    pinning = request.get("pinning", "")
-    return Settings(kubelet, containerd, request["settings"], request["reboot"], pinning)
+    pinning, update = request.get("pinning", ""), request.get("update", 0)
+    return Settings(kubelet, containerd, request["settings"], request["reboot"], pinning, update)
 
 
 def _has(node: Json) -> Settings:
     info = node["status"]["nodeInfo"]
     kubelet, containerd = (info[key].rpartition("/")[2].removeprefix("v") for key in _VERSIONS)
     reboot, pinning = int(label(node, "reboot") or 0), label(node, "pinning") or ""
-    return Settings(kubelet, containerd, label(node, "settings"), reboot, pinning)
+    update = int(label(node, "update") or 0)
+    return Settings(kubelet, containerd, label(node, "settings"), reboot, pinning, update)
+
+
+def _is_alone(kube: Kube) -> bool:
+    return len(kube.list("Node")) == 1
 
 
 def _decide(node: Json, request: Ready, *, alone: bool) -> Actions:
@@ -93,17 +105,25 @@ def _registered(kube: Kube, request: Ready) -> Json:
 
 
 def _perform(kube: Kube, actions: Actions, request: Ready, confirm: Confirm) -> None:
-    name, etcd, stops_etcd = request["name"], Etcd(kube), actions.reboot and request["etcd"]
-    if stops_etcd:
-        require_quorum(etcd.stable_members(), name, leaving=False)
-    if actions.drain:
-        drain(kube, name, request["rollout"], confirm)
+    name, etcd = request["name"], Etcd(kube)
+
+    def clear() -> None:
+        if actions.reboot and request["etcd"]:
+            require_quorum(etcd.stable_members(), name, leaving=False)
+        if actions.drain:
+            drain(kube, name, request["rollout"], confirm)
+
+    clear()
     try:
         confirm()
         say(f"activating the new settings on {name}")
         forget_settings(kube, name)
         _activate(request, actions, restart=False)
-        if stops_etcd:
+        if actions.update and _update(request) and not actions.reboot:
+            actions = with_reboot(actions, alone=_is_alone(kube))
+            _approve(kube, request)
+            clear()
+        if actions.reboot and request["etcd"]:
             _approve(kube, request)  # etcd is reached through a kubelet.
             require_quorum(etcd.stable_members(), name, leaving=False)  # A drain can take minutes.
             etcd.move_leader_from(name)
@@ -114,6 +134,16 @@ def _perform(kube: Kube, actions: Actions, request: Ready, confirm: Confirm) -> 
         _record(kube, request)
     finally:
         uncordon(kube, name)
+
+
+def _update(request: Ready) -> bool:
+    """Upgrade the node's packages, and return whether the system asks for a reboot."""
+    say(f"upgrading the packages of {request['name']}")
+    try:
+        return bool(answer(_run(request, "update_os"), "reboot"))
+    except KubeloftError:
+        _run(request, "undo")
+        raise
 
 
 def _keep_if_healthy(kube: Kube, request: Ready) -> None:
@@ -141,6 +171,7 @@ def _record(kube: Kube, request: Ready) -> None:
         "kubeloft.io/settings": request["settings"],
         "kubeloft.io/reboot": str(request["reboot"]),
         "kubeloft.io/pinning": request.get("pinning"),
+        "kubeloft.io/update": str(request["update"]) if "update" in request else None,
     }
     kube.patch("Node", request["name"], {"metadata": {"labels": labels}})
 

@@ -28,7 +28,7 @@ def converge(joined: JoinedNode, *after: Resource) -> Resource:
 def ready(joined: JoinedNode, *after: Resource) -> Resource:
     own = joined.prepared
     plan, spec, node = own.cluster.plan, own.cluster.plan.spec, own.node
-    versions = {"containerRuntimeVersion": spec.containerd.version, "kubeletVersion": spec.version}
+    versions = {"containerRuntimeVersion": node.containerd.version, "kubeletVersion": spec.version}
     request: Ready = {
         **own.request(),  # type: ignore[typeddict-item]  # mypy wants the optional keys too.
         "settings": step.resolved(own.payload.apply(lambda made: made.node_digest)),
@@ -40,9 +40,11 @@ def ready(joined: JoinedNode, *after: Resource) -> Resource:
         "taints": [taint.model_dump(exclude_defaults=True) for taint in node.taints],
         "network": spec.cni.kind != "none",
     }
-    if spec.kubelet.pinning:
-        request["pinning"] = spec.kubelet.pinning
-    if spec.kubelet.asks_for_serving_certificate:
+    if node.os.update:
+        request["update"] = node.os.update
+    if node.kubelet.pinning:
+        request["pinning"] = node.kubelet.pinning
+    if node.kubelet.asks_for_serving_certificate:
         every = (*own.addresses, *own.machine.addresses)
         request["servingAddresses"] = [step.resolved(each) for each in every]
     return step.local(

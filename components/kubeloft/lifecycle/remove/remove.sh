@@ -16,11 +16,12 @@ reset() {
   crictl rmp --all --force || true
   crictl ps --quiet | xargs -r crictl stop --timeout 0 || true
   findmnt -rno TARGET | { grep '^/var/lib/kubelet/' || true; } | sort -r | xargs -r umount
+  revert_os "$STATE/none"
   place "$STATE/none" "$STATE/active/node"
   place "$STATE/none" "$STATE/active/control"
   # --one-file-system: whatever is still mounted there is someone's volume.
   rm -rf --one-file-system /etc/kubernetes /etc/cni/net.d /var/lib/{kubelet,cni} /run/flannel \
-    "$STATE"/{active,etcd,joined,left,api-hosts,renewal,rollback,rejoining,repinning,etcd.before-repair}
+    "$STATE"/{active,os,upgraded,etcd,joined,left,api-hosts,renewal,rollback,rejoining,repinning,etcd.before-repair}
   local link hosts
   for link in cni0 flannel.1 flannel-v6.1 kube-bridge kubeloft0 kubeloft-vlan; do ip link delete "$link" 2>/dev/null || true; done
   hosts=$(grep -v ' # kubeloft$' /etc/hosts) && echo "$hosts" >/etc/hosts

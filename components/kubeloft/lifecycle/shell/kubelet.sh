@@ -8,6 +8,8 @@ OLD_KUBELET_ENV=$STATE/kubelet.env
 
 # For a node that runs nothing yet.
 activate_files() {
+  apply_os
+  commit_os
   switch "$STAGED/node" "$STATE/active/node" || fail "a service did not start"
   local cause
   cause=$(bash /etc/kubeloft/boot.sh 2>&1) || fail "$cause"
@@ -18,7 +20,7 @@ activate_files() {
 # Copies, since pod networks write beside them from containers that would see a link dangle.
 install_cni_plugins() {
   mkdir -p /opt/cni/bin
-  find /opt/kubeloft/cni-plugins-*/ -type f -perm -100 -exec cp -lf -t /opt/cni/bin {} +
+  find "$(printf '%s\n' "${PROGRAM_FOLDERS[@]}" | grep /cni-plugins-)" -type f -perm -100 -exec cp -lf -t /opt/cni/bin {} +
 }
 
 # The kubelet's unit starts only once this file exists. Its labels and taints count as it registers.

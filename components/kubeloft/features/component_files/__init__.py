@@ -1,0 +1,1 @@
+"""The `files` of the API server, the controller manager and the scheduler."""

@@ -1,0 +1,1 @@
+"""`monitoring: true`: the metrics ports listen beyond loopback, and open to pods."""

@@ -1,0 +1,1 @@
+"""The `os` key: files, packages, sysctls, modules and commands on the nodes."""

@@ -1,0 +1,1 @@
+"""A RuntimeClass for each runtime that a pool adds to containerd."""
