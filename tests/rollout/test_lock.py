@@ -49,6 +49,9 @@ def test_those_that_wait_stop_if_the_holder_fails_and_the_next_run_goes_on(monke
         with pytest.raises(KubeloftError, match="b was left alone, since a failed"):
             second.result()
 
+    with pytest.raises(KubeloftError, match="late was left alone, since a failed"):
+        take("late")
+    monkeypatch.setattr(lock.os, "getppid", lambda: 0)
     assert take("b") == "b"
 
 

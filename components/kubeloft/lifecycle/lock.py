@@ -1,5 +1,7 @@
 """The rollout lock: Leases that limit how many nodes are disrupted at once."""
 
+import os
+import socket
 import threading
 import time
 import uuid
@@ -59,14 +61,25 @@ def hold(kube: Kube, group: str, slots: int, node: str, longest: float) -> Itera
                 confirm()
 
     threading.Thread(target=beat, daemon=True).start()
-    failure = {_FAILURE: f"{node} {token}"}
+    failed = True
     try:
         yield confirm
-        failure = {}
+        failed = False
     finally:
         over.set()
         with suppress(KubeloftError):
-            write(None, failure)
+            write(None, {_FAILURE: f"{node} {token} {_run()} {time.time()}"} if failed else {})
+
+
+def _run() -> str:
+    """The steps of one run are the children of its command plugin."""
+    return f"{socket.gethostname()}/{os.getppid()}"
+
+
+def _is_of_this_run(failure: str | None) -> bool:
+    """A step may start just as another fails. A later run in a container may have the same pid."""
+    _, _, run, when, *_ = *(failure or "").split(), "", "", "", ""
+    return run == _run() and abs(time.time() - float(when)) < 30
 
 
 def _acquire(kube: Kube, names: list[str], node: str, token: str, longest: float) -> str:
@@ -86,7 +99,7 @@ def _acquire(kube: Kube, names: list[str], node: str, token: str, longest: float
             if _notes(lease).get(_TOKEN) == token:  # The answer to our own write was lost.
                 return name
             failure = _notes(lease).get(_FAILURE)
-            if failures.setdefault(name, failure) != failure:
+            if failures.setdefault(name, failure) != failure or _is_of_this_run(failure):
                 raise KubeloftError(
                     f"{node} was left alone, since {str(failure).split()[0]} failed"
                 )
