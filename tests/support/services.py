@@ -66,6 +66,15 @@ class Issuer:
         )
 
 
+def sink(outside):
+    """Return a URL, and the file that gets all that is posted to it."""
+    file = outside.stack.folder / "sink/events"
+    file.parent.mkdir()
+    file.touch()
+    outside.start(8001, *_STATIC, file.parent, 8001)
+    return f"http://{outside.address}:8001/events", file
+
+
 def dns(outside, port, hosts):
     """Answer with the address of each name in `hosts`."""
     entries = "".join(f"{address} {name}\n" for name, address in hosts.items())

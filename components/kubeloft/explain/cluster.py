@@ -17,7 +17,7 @@ Outline = Mapping[str, Any]
 Machines = Sequence[tuple[Node, nodes.Steps]]
 # Steps that keep records, wait, or do what another section of the report covers.
 _ROUTINE = {"anchor", "api", "bundle", "contract", "dns", "founders", "keys", "mirrors"}
-_ROUTINE |= {"outline", "pki", "publish", "settled", "skew"}
+_ROUTINE |= {"coredns", "outline", "pki", "publish", "settled", "skew"}
 _ADDON_KINDS = {"coredns": "Deployment", "kube-proxy": "DaemonSet"}
 _MADE = ("create", "replace")
 _BALANCERS = r"(?i):\w*(LoadBalancer|ForwardingRule)$"

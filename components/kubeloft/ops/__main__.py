@@ -22,6 +22,7 @@ _VERBS = {
     "founders": "lifecycle.init.members:choose",
     "api": "lifecycle.init.serving:api",
     "dns": "lifecycle.init.serving:dns",
+    "dns-rollout": "lifecycle.init.serving:dns_rollout",
     "admit": "lifecycle.join.admit:admit",
     "ready": "lifecycle.reconcile.ready:ready",
     "encrypt": "lifecycle.reconcile.encryption:rewrite",

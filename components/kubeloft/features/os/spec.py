@@ -47,6 +47,8 @@ def _dotted(given: Any) -> Any:
 def _setting(text: str) -> str:
     if text in ("true", "false"):
         raise ValueError("the kernel takes 1 or 0, not true or false")
+    if not text:
+        raise ValueError("needs a value")
     return " ".join(text.split())
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pulumi import Output, Resource
 
 from kubeloft import step
+from kubeloft.addons.dns import Dns
 from kubeloft.lifecycle import notes
 from kubeloft.lifecycle.context import ClusterContext
 from kubeloft.lifecycle.join.resources import JoinedNode, planned_peers
@@ -67,5 +68,13 @@ def finish(cluster: ClusterContext, nodes_ready: Sequence[Resource]) -> Resource
     if spec.cni.kind != "none":
         wait = Wait(cluster=cluster.api, seconds=spec.rollout.ready_seconds)
         last.append(step.local(f"{name}-dns", wait, opts, create="dns", once=True))
+        if spec.dns != Dns():
+            keyed = cluster.prerequisites.pki.apply(
+                lambda pki: pki.derive(repr(spec.dns)).hex()[:12]
+            )
+            rolled = step.local(
+                f"{name}-coredns", wait, opts, create="dns-rollout", triggers=[keyed], once=True
+            )
+            last.append(rolled)
     record = changes.last_applied(cluster.plan)
     return guard(f"{name}-settled", record, changes.unsafe_updates, step.after(opts, *last))
