@@ -107,7 +107,7 @@ package_manager() {
     with_proxy dnf -y "$@" || fail "dnf $1 failed"
     return
   fi
-  local options=(-y --no-install-recommends -o Dpkg::Options::=--force-conf{def,old})
+  local options=(-y --no-install-recommends -oDpkg::Options::=--force-conf{def,old})
   # apt refuses to work after a run of dpkg that was killed.
   DEBIAN_FRONTEND=noninteractive dpkg --force-confdef --force-confold --configure --pending || true
   if [[ $1 == install ]]; then
