@@ -105,6 +105,16 @@ def _metrics_server(version: str) -> Image:
     return Image([{**debian.SKELETON, **programs}], ["/metrics-server"], user="65534")
 
 
+def _metallb(name: str, version: str) -> Image:
+    program = go.programs(recipes.metallb(version))[name]
+    return Image([{**debian.SKELETON, name: program}], [f"/{name}"])
+
+
+def _local_path_provisioner(version: str) -> Image:
+    programs = go.programs(recipes.local_path_provisioner(version), "usr/bin/")
+    return Image([{**debian.SKELETON, **programs}], command=["/usr/bin/local-path-provisioner"])
+
+
 _K8S = r"registry\.k8s\.io"
 _VERSION = r"(\d+\.\d+\.\d+)"
 _RECIPES: Mapping[str, Callable[..., Image]] = {
@@ -119,4 +129,6 @@ _RECIPES: Mapping[str, Callable[..., Image]] = {
     r"docker\.io/library/registry:(.+)": _registry,
     r"docker\.io/library/haproxy:.+": _haproxy,
     r"docker\.io/cloudnativelabs/kube-router:.+": _kube_router,
+    rf"quay\.io/metallb/(controller|speaker):v{_VERSION}": _metallb,
+    rf"docker\.io/rancher/local-path-provisioner:v{_VERSION}": _local_path_provisioner,
 }

@@ -222,3 +222,21 @@ def kube_router(version: str) -> Recipe:
 def metrics_server(version: str) -> Recipe:
     module = "sigs.k8s.io/metrics-server"
     return _command("metrics-server", version, module, "k8s.io/client-go/pkg/version.gitVersion")
+
+
+def metallb(version: str) -> Recipe:
+    module = "go.universe.tf/metallb"
+    programs = {name: f"{module}/{name}" for name in ("controller", "speaker")}
+    return Recipe("metallb", version, programs, require=(f"{module}@v{version}",))
+
+
+def local_path_provisioner(version: str) -> Recipe:
+    name = "local-path-provisioner"
+    module = f"github.com/rancher/{name}"
+    return Recipe(
+        name,
+        version,
+        {name: module},
+        require=(f"{module}@v{version}",),
+        variables={"main.VERSION": f"v{version}"},
+    )
