@@ -32,6 +32,7 @@ class Capabilities:
     reuses_machines: bool = False  # A new generation is the same machine, wiped.
     shared_kernel: bool = False  # Machines are user namespaces: no modules, swap or eBPF.
     guarded_nodes: bool = False  # It has no firewall, so each node enforces the rules itself.
+    filters_clients: bool = False  # Its firewall can close Services' addresses to some clients.
     external_cloud_provider: bool = False  # A cloud controller manager initialises the nodes.
     metadata_services: tuple[str, ...] = ()  # Addresses that pods may reach for DNS alone.
     zones: tuple[str, ...] = ()  # Where nodes go unless their pool says otherwise.
@@ -41,7 +42,10 @@ class Capabilities:
 
 @dataclass(frozen=True)
 class Flow:
-    """Traffic that must pass between nodes, or to them from `ranges`."""
+    """Traffic that must pass between nodes, or to them from `ranges`.
+
+    With `destinations`, it is for those addresses, which the nodes answer for, and not their own.
+    """
 
     protocol: Protocol
     port: int | None = None
@@ -50,6 +54,7 @@ class Flow:
     sources: tuple[Role, ...] = field(default=ROLES, kw_only=True)
     targets: tuple[Role, ...] = field(default=ROLES, kw_only=True)
     ranges: tuple[Network, ...] = field(default=(), kw_only=True)
+    destinations: tuple[Network, ...] = field(default=(), kw_only=True)
     beneath: bool = field(default=False, kw_only=True)  # It passes outside any underlay.
 
 

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from kubeloft.errors import KubeloftError
-from kubeloft.lab import addresses, container, firewall, gateway, host
+from kubeloft.lab import addresses, container, firewall, gateway, host, networks
 from kubeloft.lab.daemons import Daemon
 from kubeloft.lab.state import Lab, Machine, Network
 from kubeloft.lab.system import wait
@@ -89,6 +89,23 @@ def test_addresses_go_round_before_they_are_reused():
     assert addresses.next_slot(small, 14, [10]) == 11
     with pytest.raises(KubeloftError, match="is full"):
         addresses.next_slot(small, 12, range(10, 15))
+
+
+def test_no_machine_gets_a_reserved_address_of_either_family():
+    reserved = ["10.214.0.12/31", "fd00:214::e/128", "10.214.0.128/25"]
+    assert addresses.next_slot(RANGES, 11, [15], reserved) == 16
+    assert addresses.next_slot(RANGES, 127, [10], reserved) == 11
+    huge = ["fd00:214::8000:0/97"]
+    assert addresses.next_slot(["fd00:214::/64"], 2**31 - 1, [], huge) == 10
+
+
+def test_an_address_that_a_machine_has_cannot_be_reserved(monkeypatch):
+    monkeypatch.setattr(Lab, "network", lambda _: Network("demo", RANGES))
+    monkeypatch.setattr(Lab, "machines", lambda _: MACHINES)
+
+    networks._updated(Lab("demo"), Network("demo", RANGES, reserved=["10.214.0.12/30"]))
+    with pytest.raises(KubeloftError, match=r"the machine 'w' has 10\.214\.0\.11 and fd00"):
+        networks._updated(Lab("demo"), Network("demo", RANGES, reserved=["fd00:214::b/128"]))
 
 
 @pytest.mark.parametrize(

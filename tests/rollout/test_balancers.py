@@ -96,3 +96,20 @@ def test_a_failed_drain_removes_only_kubelofts_own_label(api, users_label):
         leave.leave(CLOUD | {"rollout": ROLLOUT})
 
     assert (excluded(api), api.cordoned("old")) == (users_label, False)
+
+
+def test_a_leaving_node_names_the_claims_that_it_strands(api, capsys):
+    for claim, node in {"db": "old", "cache": "peer"}.items():
+        here = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}
+        spec = {
+            "claimRef": {"namespace": "shop", "name": claim},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}},
+        }
+        api.add("PersistentVolume", claim, spec=spec)
+        api.patch("PersistentVolume", claim, {"status": {"phase": "Bound"}})
+
+    leave.leave(STORED)
+
+    said = "".join(capsys.readouterr())
+    assert "shop/db is on old" in said
+    assert "shop/cache" not in said

@@ -45,7 +45,12 @@ def test_every_image_of_a_flannel_cluster_has_a_recipe(minor):
     version = Version(1, minor, MINORS[minor].patch)
     parts = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy")
     names = [versions.image(each, version) for each in (*parts, "etcd", "coredns", "pause")]
-    names += [flannel.IMAGE, flannel.PLUGIN_IMAGE, versions.PROBE_IMAGE, "busybox"]
+    names += [
+        flannel.Flannel().image,
+        flannel.Flannel().plugin_image,
+        versions.PROBE_IMAGE,
+        "busybox",
+    ]
 
     assert [name for name in names if not images.recipe(name)] == []
 
@@ -113,7 +118,7 @@ def test_no_proxy_at_all_is_an_error():
 def test_the_default_programs_share_their_compiled_packages():
     pinned = MINORS[34].coredns
     clients = [recipes.kubernetes_plugin("4.25.0"), recipes.coredns(pinned)]
-    clients.append(recipes.flannel(flannel.IMAGE.rpartition(":v")[2]))
+    clients.append(recipes.flannel(flannel.Flannel().image.rpartition(":v")[2]))
     runtime = [recipes.containerd(versions.CONTAINERD), recipes.crictl(versions.CRICTL)]
     runtime.append(recipes.cni_plugins(versions.CNI_PLUGINS))
 

@@ -95,8 +95,8 @@ def test_a_download_has_upstreams_layout_and_version(tmp_path, name, version, co
         ),
         (versions.image("etcd", KUBERNETES), "etcdutl version", "3.6.5"),
         (versions.image("coredns", KUBERNETES), "/coredns -plugins", "prometheus"),
-        (flannel.IMAGE, "/opt/bin/flanneld --version", "v0.28.9"),
-        (flannel.PLUGIN_IMAGE, "cp -v /flannel /tmp/flannel", "/tmp/flannel"),
+        (flannel.Flannel().image, "/opt/bin/flanneld --version", "v0.28.9"),
+        (flannel.Flannel().plugin_image, "cp -v /flannel /tmp/flannel", "/tmp/flannel"),
     ],
 )
 def test_an_image_runs_its_program(tmp_path, name, command, expected):

@@ -3,6 +3,8 @@
 from pydantic import Field
 
 from kubeloft.addons.headlamp import Headlamp
+from kubeloft.addons.load_balancer import LoadBalancer
+from kubeloft.addons.local_storage import LocalStorage
 from kubeloft.addons.metrics_server import MetricsServer
 from kubeloft.model import Counter, Spec, Switch
 from kubeloft.needs import Part
@@ -13,10 +15,17 @@ class AddonsSpec(Spec):
         default=None, description="`true` or its options: `kubectl top` and autoscaling."
     )
     headlamp: Switch[Headlamp] = Field(default=None, description="`true` or its options: a web UI.")
+    local_storage: Switch[LocalStorage] = Field(
+        default=None, description="`true` or its options: a StorageClass on the nodes' own disks."
+    )
+    load_balancer: Switch[LoadBalancer] = Field(
+        default=None, description="Addresses for Services of type LoadBalancer, off the clouds."
+    )
     repair: Counter = Field(
         default=0, description="Raise it to apply CoreDNS and kube-proxy again, and restart them."
     )
 
     @property
     def chosen(self) -> tuple[Part, ...]:
-        return tuple(each for each in (self.metrics_server, self.headlamp) if each is not None)
+        parts = (self.metrics_server, self.headlamp, self.local_storage, self.load_balancer)
+        return tuple(each for each in parts if each is not None)

@@ -8,11 +8,10 @@ from pydantic import Field
 
 from kubeloft.cni import objects as k
 from kubeloft.cni.objects import Container, Json, Mount
-from kubeloft.model import Whole
+from kubeloft.model import Release, Whole
 from kubeloft.needs import Facts, Flow, FromPki, Needs, Object, Part, Role
 from kubeloft.pki import Pair, Pki
 
-IMAGE = "registry.k8s.io/metrics-server/metrics-server:v0.8.1"
 _NAME = "metrics-server"
 _LABELS = {"app": _NAME}
 _KUBELET_PORT = 10250
@@ -21,6 +20,11 @@ _PORT = 4443
 
 class MetricsServer(Part):
     replicas: Whole = Field(default=1, ge=1, le=10, description="How many pods serve it.")
+    version: Release = Field(default="0.8.1", description="Its image's version.")
+
+    @property
+    def image(self) -> str:
+        return f"registry.k8s.io/metrics-server/metrics-server:v{self.version}"
 
     def needs(self, facts: Facts) -> Needs:
         reason = "the kubelet, for metrics-server"
@@ -31,7 +35,7 @@ class MetricsServer(Part):
         pairs = product(facts.non_masquerade, facts.nodes)
         if any(kept.overlaps(nodes) and kept.prefixlen > nodes.prefixlen for kept, nodes in pairs):
             flows.append(Flow("tcp", _KUBELET_PORT, reason=reason, ranges=facts.pods))
-        return Needs(flows=tuple(flows), other_images=(IMAGE,))
+        return Needs(flows=tuple(flows), other_images=(self.image,))
 
     def objects(self, facts: Facts) -> Sequence[Object]:
         pair = {
@@ -59,7 +63,7 @@ class MetricsServer(Part):
             "serviceAccountName": _NAME,
             "priorityClassName": "system-cluster-critical",
             "topologySpreadConstraints": [spread],
-            "containers": [_container(tls).json()],
+            "containers": [_container(self.image, tls).json()],
             "volumes": [{"name": tls.name, **tls.source}],
         }
         spec = {
@@ -74,7 +78,7 @@ def _serving(pki: Pki) -> Pair:
     return pki.certificate(f"kubeloft:{_NAME}", [f"{_NAME}.{k.NAMESPACE}.svc"])
 
 
-def _container(tls: Mount) -> Container:
+def _container(image: str, tls: Mount) -> Container:
     def probe(path: str) -> Json:
         return {"httpGet": {"scheme": "HTTPS", "port": _PORT, "path": path}, "periodSeconds": 5}
 
@@ -86,21 +90,15 @@ def _container(tls: Mount) -> Container:
         "--kubelet-preferred-address-types=InternalIP",  # No DNS knows the nodes' names.
         "--kubelet-insecure-tls",  # Each kubelet signs its own serving certificate.
     ]
-    security = {
-        "runAsNonRoot": True,
-        "runAsUser": 65534,
-        "readOnlyRootFilesystem": True,
-        "allowPrivilegeEscalation": False,
-        "capabilities": {"drop": ["ALL"]},
-        "seccompProfile": {"type": "RuntimeDefault"},
-    }
     more = {
         "args": args,
         "readinessProbe": probe("/readyz"),
         "livenessProbe": probe("/livez") | {"failureThreshold": 12},
     }
     requests = {"cpu": "100m", "memory": "200Mi"}
-    return Container(_NAME, IMAGE, mounts=[tls], security=security, requests=requests, more=more)
+    return Container(
+        _NAME, image, mounts=[tls], security=k.RESTRICTED, requests=requests, more=more
+    )
 
 
 def _api_service() -> Json:

@@ -10,9 +10,10 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from kubeloft.cni.calico import Operator
-from kubeloft.cni.flannel import Flannel, Interface
+from kubeloft.cni.compatibility import Build
+from kubeloft.cni.flannel import PLUGIN_VERSION, VERSION, Flannel, Interface
 from kubeloft.cni.objects import CNI_CONF
-from kubeloft.model import Many, Port, Word
+from kubeloft.model import Many, Port, Release, Word
 from kubeloft.needs import Facts, Needs, Object, Part
 
 
@@ -23,6 +24,8 @@ class Canal(Operator):
     )
     port: Port | None = Field(default=None, description="As for Flannel.")
     interface: Many[Interface] = Field(default=(), description="As for Flannel.")
+    flannel_version: Release = Field(default=VERSION, description="Flannel's `version`.")
+    plugin_version: Build = Field(default=PLUGIN_VERSION, description="As for Flannel.")
 
     def needs(self, facts: Facts) -> Needs:
         flannel, calico = self._flannel.needs(facts), super().needs(facts)
@@ -53,7 +56,13 @@ class Canal(Operator):
 
     @property
     def _flannel(self) -> Flannel:
-        return Flannel(backend=self.backend, port=self.port, interface=self.interface)
+        return Flannel(
+            backend=self.backend,
+            port=self.port,
+            interface=self.interface,
+            version=self.flannel_version,
+            plugin_version=self.plugin_version,
+        )
 
 
 class CalicoPolicy(Operator):
@@ -81,5 +90,5 @@ def layers(cni: Part, policy: Part | None) -> tuple[Part | None, ...]:
         return cni, policy
     if not isinstance(policy, CalicoPolicy):
         return cni, policy, _PodPlugin(by_calico=False)
-    options = {**dict(cni), **dict(policy), "kind": "canal"}
+    options = {**dict(cni), **dict(policy), "kind": "canal", "flannel_version": cni.version}
     return _CanalByPolicy(**options), _PodPlugin(by_calico=True)

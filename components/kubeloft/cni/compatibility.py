@@ -1,11 +1,19 @@
 """What a pod network is known to work with: releases of Kubernetes, and kinds of machine."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
+from kubeloft.model import matching
 from kubeloft.needs import Facts, Part
+
+# The version of an image whose tags have a suffix.
+Build = Annotated[
+    str,
+    matching(r"v?\d+\.\d+\.\d+(-[-\w.]{1,64})?", "expected a version such as 1.2.3-alpine"),
+    AfterValidator(lambda text: text.removeprefix("v")),
+]
 
 
 class Versioned(Part):

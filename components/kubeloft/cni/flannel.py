@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from kubeloft.cni import objects as k
-from kubeloft.model import Many, Port, Word, matching
+from kubeloft.cni.compatibility import Build
+from kubeloft.model import Many, Port, Release, Word, matching
 from kubeloft.needs import Facts, Flow, Needs, Object, Part
 
-IMAGE = "ghcr.io/flannel-io/flannel:v0.28.9"
-PLUGIN_IMAGE = "ghcr.io/flannel-io/flannel-cni-plugin:v1.9.1-flannel3"
+VERSION = "0.28.9"
+PLUGIN_VERSION = "1.9.1-flannel3"
 _NAME = "kube-flannel"
 _PORTS = {"vxlan": 8472, "wireguard": 51820, "udp": 8285}
 _OVERHEAD = {"vxlan": 50, "host-gw": 0, "wireguard": 80, "udp": 28}
@@ -42,6 +43,18 @@ class Flannel(Part):
         default=(),
         description="Interfaces to try, in order. Default: the one with the node's address.",
     )
+    version: Release = Field(default=VERSION, description="Its image's version.")
+    plugin_version: Build = Field(
+        default=PLUGIN_VERSION, description="That of its CNI plugin's image."
+    )
+
+    @property
+    def image(self) -> str:
+        return f"ghcr.io/flannel-io/flannel:v{self.version}"
+
+    @property
+    def plugin_image(self) -> str:
+        return f"ghcr.io/flannel-io/flannel-cni-plugin:v{self.plugin_version}"
 
     def needs(self, facts: Facts) -> Needs:
         ports = sorted({self._port(family) for family in facts.families} - {0})
@@ -49,7 +62,7 @@ class Flannel(Part):
             flows=tuple(Flow("udp", port, reason=f"Flannel {self.backend}") for port in ports),
             kernel_modules=_MODULES.get(self.backend, ()),
             mtu_overhead=_OVERHEAD[self.backend] + self._extra_overhead(facts),
-            images=(IMAGE, PLUGIN_IMAGE),
+            images=(self.image, self.plugin_image),
             routed_pods=self.backend == "host-gw",
         )
 
@@ -57,7 +70,7 @@ class Flannel(Part):
         """`cni_conf` is the volume into which Flannel writes its CNI configuration."""
         rules = [k.rule(["nodes"]), k.rule(["nodes/status"], ["patch"])]
         copy = ["cp", "-f", "/flannel", f"{k.CNI_BIN.path}/flannel"]
-        plugin = k.Container("plugin", PLUGIN_IMAGE, copy, mounts=[k.CNI_BIN])
+        plugin = k.Container("plugin", self.plugin_image, copy, mounts=[k.CNI_BIN])
         agent = self._agent(facts, cni_conf)
         return [*k.account(_NAME, rules), k.daemon_set(_NAME, [agent], [plugin])]
 
@@ -112,7 +125,7 @@ class Flannel(Part):
         )
         return k.Container(
             "flannel",
-            IMAGE,
+            self.image,
             ["sh", "-c", start],
             env={
                 "NODE_NAME": k.pod_field("spec.nodeName"),

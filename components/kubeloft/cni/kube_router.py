@@ -10,10 +10,10 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, SecretStr
 
 from kubeloft.cni import objects as k
-from kubeloft.model import Ip, Many, OrOff, Port, Spec, Whole
+from kubeloft.model import Ip, Many, OrOff, Port, Release, Spec, Whole
 from kubeloft.needs import Facts, Flow, Needs, Object, Part
 
-IMAGE = "docker.io/cloudnativelabs/kube-router:v2.11.1"
+_VERSION = "2.11.1"
 _NAME = "kube-router"
 _MODULES = ("ip_set", "xt_set")
 _BGP_PORT = 179
@@ -61,6 +61,7 @@ class KubeRouter(Part):
     advertise_services: bool = Field(
         default=False, description="Announce Services' cluster addresses to them too."
     )
+    version: Release = Field(default=_VERSION, description="Its image's version.")
 
     def needs(self, facts: Facts) -> Needs:
         flows = [Flow("tcp", _BGP_PORT, reason="BGP between nodes")]
@@ -74,7 +75,7 @@ class KubeRouter(Part):
             flows=tuple(flows),
             kernel_modules=(*_MODULES, *_TUNNEL_MODULES[self.overlay]),
             mtu_overhead=_OVERHEAD[self.overlay],
-            images=(IMAGE,),
+            images=(_image(self.version),),
             routed_pods=self.overlay == "none",
         )
 
@@ -96,7 +97,7 @@ class KubeRouter(Part):
             secrets.append(k.secret(_NAME, texts))
             mounts.append(k.Mount.secret(_NAME, "/etc/bgp", texts))
             flags["peer-router-passwords-file"] = "/etc/bgp/passwords"
-        base = _agent(facts, flags)
+        base = _agent(self.version, facts, flags)
         start = f'{k.install(f"{config.path}/cni.json", _CONF)} && exec "$0" "$@"'
         router = replace(
             base,
@@ -157,12 +158,13 @@ class KubeRouter(Part):
 
 class KubeRouterPolicy(Part):
     kind: Literal["kube-router"] = "kube-router"
+    version: Release = Field(default=_VERSION, description="Its image's version.")
 
     def needs(self, facts: Facts) -> Needs:
-        return Needs(kernel_modules=_MODULES, images=(IMAGE,))
+        return Needs(kernel_modules=_MODULES, images=(_image(self.version),))
 
     def objects(self, facts: Facts) -> Sequence[Object]:
-        firewall = _agent(facts, {"run-router": False, "enable-cni": False})
+        firewall = _agent(self.version, facts, {"run-router": False, "enable-cni": False})
         return [*_account(), k.daemon_set(_NAME, [firewall])]
 
 
@@ -175,7 +177,11 @@ def _account() -> list[k.Json]:
     return k.account(_NAME, rules)
 
 
-def _agent(facts: Facts, flags: Mapping[str, object]) -> k.Container:
+def _image(version: str) -> str:
+    return f"docker.io/cloudnativelabs/kube-router:v{version}"
+
+
+def _agent(version: str, facts: Facts, flags: Mapping[str, object]) -> k.Container:
     """kube-router as it enforces policy, with `flags` for anything more."""
     chosen = {
         "run-firewall": True,
@@ -187,7 +193,7 @@ def _agent(facts: Facts, flags: Mapping[str, object]) -> k.Container:
     health = {"httpGet": {"host": "127.0.0.1", "path": "/healthz", "port": 20244}}
     return k.Container(
         _NAME,
-        IMAGE,
+        _image(version),
         ["/usr/local/bin/kube-router", *(f"--{f}={str(v).lower()}" for f, v in chosen.items())],
         env={"NODE_NAME": k.pod_field("spec.nodeName"), **k.api_environment(facts)},
         mounts=[k.MODULES, k.XTABLES_LOCK],

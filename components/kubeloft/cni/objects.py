@@ -13,6 +13,14 @@ READ = ("get", "list", "watch")
 PRIVILEGED = {"privileged": True}
 NET_ADMIN = {"capabilities": {"add": ["NET_ADMIN", "NET_RAW"]}}
 PORTMAP = {"type": "portmap", "capabilities": {"portMappings": True}}
+RESTRICTED = {  # What the `restricted` Pod Security Standard asks of a container.
+    "runAsNonRoot": True,
+    "runAsUser": 65534,
+    "readOnlyRootFilesystem": True,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
 RBAC = "rbac.authorization.k8s.io"
 
 
@@ -109,23 +117,39 @@ def api_environment(facts: Facts) -> dict[str, str]:
     return {"KUBERNETES_SERVICE_HOST": facts.api_host, "KUBERNETES_SERVICE_PORT": str(API_PORT)}
 
 
-def metadata(name: str) -> Json:
-    return {"name": name, "namespace": NAMESPACE}
+def metadata(name: str, namespace: str = NAMESPACE) -> Json:
+    return {"name": name, "namespace": namespace}
 
 
-def namespaced(api_version: str, kind: str, name: str, **fields: Any) -> Json:
-    """An object in kube-system."""
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata(name), **fields}
+def namespaced(
+    api_version: str, kind: str, name: str, namespace: str = NAMESPACE, **fields: Any
+) -> Json:
+    meta = metadata(name, namespace)
+    return {"apiVersion": api_version, "kind": kind, "metadata": meta, **fields}
+
+
+def privileged_namespace(name: str) -> Json:
+    """A namespace whose pods may use the host, whatever the cluster's Pod Security default."""
+    modes = ("enforce", "audit", "warn")
+    labels = {f"pod-security.kubernetes.io/{mode}": "privileged" for mode in modes}
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
 
 
 def rule(resources: Sequence[str], verbs: Sequence[str] = READ, group: str = "") -> Json:
     return {"apiGroups": [group], "resources": list(resources), "verbs": list(verbs)}
 
 
-def account(name: str, rules: Sequence[Json], own_rules: Sequence[Json] = ()) -> list[Json]:
-    """A service account with `rules` in the whole cluster, and `own_rules` in kube-system."""
-    own = _grant(name, own_rules, _subject(name), "Role") if own_rules else []
-    return [namespaced("v1", "ServiceAccount", name), *_grant(name, rules, _subject(name)), *own]
+def account(
+    name: str, rules: Sequence[Json], own_rules: Sequence[Json] = (), namespace: str = NAMESPACE
+) -> list[Json]:
+    """A service account with `rules` in the whole cluster, and `own_rules` in its namespace."""
+    subject = _subject(name, namespace)
+    own = _grant(name, own_rules, subject, "Role") if own_rules else []
+    return [
+        namespaced("v1", "ServiceAccount", name, namespace),
+        *_grant(name, rules, subject),
+        *own,
+    ]
 
 
 def user(name: str, rules: Sequence[Json]) -> list[Json]:
@@ -139,13 +163,17 @@ def role_binding(name: str, role: str) -> Json:
     return namespaced(f"{RBAC}/v1", "RoleBinding", name, roleRef=ref, subjects=[_subject(name)])
 
 
-def secret(name: str, texts: Mapping[str, Any]) -> Json:
+def secret(name: str, texts: Mapping[str, Any], namespace: str = NAMESPACE) -> Json:
     """Each text may be a `FromPki`."""
-    return namespaced("v1", "Secret", name, stringData=dict(texts))
+    return namespaced("v1", "Secret", name, namespace, stringData=dict(texts))
 
 
 def daemon_set(
-    name: str, containers: Sequence[Container], init: Sequence[Container] = (), **pod: Any
+    name: str,
+    containers: Sequence[Container],
+    init: Sequence[Container] = (),
+    namespace: str = NAMESPACE,
+    **pod: Any,
 ) -> Json:
     """A pod on every node's host network, as `account(name)`. `pod` adds to the pod's spec."""
     mounts = {mount.name: mount for each in (*init, *containers) for mount in each.mounts}
@@ -163,7 +191,36 @@ def daemon_set(
     template = {"metadata": _present(labels=labels, annotations=annotations), "spec": base | pod}
     # With minReadySeconds, a setting that crashes the agent stops the rollout at the first node.
     spec = {"minReadySeconds": 5, "selector": {"matchLabels": labels}, "template": template}
-    return namespaced("apps/v1", "DaemonSet", name, spec=spec)
+    return namespaced("apps/v1", "DaemonSet", name, namespace, spec=spec)
+
+
+def controller(name: str, container: Container, namespace: str) -> Json:
+    """A Deployment of one pod, as `account(name)`, for a program with no leader election."""
+    # As for CoreDNS: the control plane has room for it if every other pool is tainted.
+    # Tolerating every taint would put it back on a node that is being drained.
+    tolerations: list[Json] = [
+        {"key": key, "operator": "Exists"}
+        for key in ("node-role.kubernetes.io/control-plane", "CriticalAddonsOnly")
+    ]
+    soon = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 30}  # Not 300.
+    tolerations += [
+        {"key": f"node.kubernetes.io/{k}", **soon} for k in ("not-ready", "unreachable")
+    ]
+    pod = {
+        "serviceAccountName": name,
+        "priorityClassName": "system-cluster-critical",
+        "tolerations": tolerations,
+        "containers": [container.json()],
+    }
+    labels = {"app": name}
+    spec = {
+        "replicas": 1,
+        # `Recreate` would wait for ever for a pod on a dead node.
+        "strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+    }
+    return namespaced("apps/v1", "Deployment", name, namespace, spec=spec)
 
 
 def conflist(name: str, plugin: Json, version: str = "1.0.0") -> str:
@@ -176,17 +233,17 @@ def install(source: str, name: str) -> str:
     return f"cp {source} {CNI_CONF.path}/.new && mv {CNI_CONF.path}/.new {CNI_CONF.path}/{name}"
 
 
-def _subject(name: str) -> Json:
-    return {"kind": "ServiceAccount", **metadata(name)}
+def _subject(name: str, namespace: str = NAMESPACE) -> Json:
+    return {"kind": "ServiceAccount", **metadata(name, namespace)}
 
 
 def _grant(
     name: str, rules: Sequence[Json], subject: Json, kind: str = "ClusterRole"
 ) -> list[Json]:
-    """A ClusterRole, or a Role in kube-system, and its binding to `subject`."""
+    """A ClusterRole, or a Role in the namespace of `subject`, and its binding to `subject`."""
     head = {
         "apiVersion": f"{RBAC}/v1",
-        "metadata": metadata(name) if kind == "Role" else {"name": name},
+        "metadata": metadata(name, subject["namespace"]) if kind == "Role" else {"name": name},
     }
     role = {"apiGroup": RBAC, "kind": kind, "name": name}
     binding = {**head, "kind": f"{kind}Binding", "roleRef": role, "subjects": [subject]}

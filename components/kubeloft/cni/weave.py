@@ -8,10 +8,9 @@ from pydantic import Field
 from kubeloft.cni import objects as k
 from kubeloft.cni.compatibility import shared_kernel_warning
 from kubeloft.cni.objects import Container, Json, Mount
+from kubeloft.model import Release
 from kubeloft.needs import Facts, Flow, FromPki, Needs, Object, Part
 
-IMAGE = "docker.io/rajchaudhuri/weave-kube:2.9.0"
-POLICY_IMAGE = "docker.io/rajchaudhuri/weave-npc:2.9.0"
 _NAME = "weave-net"  # Also the name under which the router keeps its list of peers.
 
 
@@ -20,6 +19,7 @@ class Weave(Part):
     encryption: bool = Field(
         default=True, description="With a password derived from the cluster's keys."
     )
+    version: Release = Field(default="2.9.0", description="Its images' version.")
 
     def needs(self, facts: Facts) -> Needs:
         flows = (
@@ -32,14 +32,14 @@ class Weave(Part):
             flows=(*flows, Flow("esp", reason="Weave encryption")) if fast else flows,
             kernel_modules=("openvswitch", "vxlan", "xt_set"),
             mtu_overhead=facts.link_mtu - _mtu(facts),
-            images=(IMAGE, POLICY_IMAGE),
+            images=(self._image("kube"), self._image("npc")),
         )
 
     def objects(self, facts: Facts) -> Sequence[Object]:
         password = {"password": FromPki(lambda pki: pki.derive("weave").hex())}
         policy = Container(
             "policy",
-            POLICY_IMAGE,
+            self._image("npc"),
             env={"HOSTNAME": k.pod_field("spec.nodeName")},
             mounts=[k.XTABLES_LOCK],
             security=k.PRIVILEGED,
@@ -48,7 +48,7 @@ class Weave(Part):
         return [
             *_rbac(),
             *([k.secret(_NAME, password)] if self.encryption else []),
-            k.daemon_set(_NAME, [self._router(facts), policy], [_installer()]),
+            k.daemon_set(_NAME, [self._router(facts), policy], [_installer(self._image("kube"))]),
         ]
 
     def commitments(self, facts: Facts) -> Mapping[str, str]:
@@ -68,6 +68,9 @@ class Weave(Part):
             "calico or cilium with WireGuard",
             *shared_kernel_warning(facts, "cni: weave"),
         )
+
+    def _image(self, name: str) -> str:
+        return f"docker.io/rajchaudhuri/weave-{name}:{self.version}"
 
     def _router(self, facts: Facts) -> Container:
         env: dict[str, str | Json] = {
@@ -90,7 +93,7 @@ class Weave(Part):
         status = {"httpGet": {"host": "127.0.0.1", "port": 6784, "path": "/status"}}
         return Container(
             "router",
-            IMAGE,
+            self._image("kube"),
             ["/home/weave/launch.sh"],
             env=env,
             mounts=mounts,
@@ -105,7 +108,7 @@ def _mtu(facts: Facts) -> int:
     return (facts.link_mtu - 87) // 4 * 4
 
 
-def _installer() -> Container:
+def _installer(image: str) -> Container:
     mounts = [
         Mount.host("cni-bin", k.CNI_BIN.path, at=f"/host{k.CNI_BIN.path}"),
         Mount.host("cni-conf", k.CNI_CONF.path, at=f"/host{k.CNI_CONF.path}"),
@@ -113,7 +116,7 @@ def _installer() -> Container:
         k.XTABLES_LOCK,
     ]
     return Container(
-        "install", IMAGE, ["/home/weave/init.sh"], mounts=mounts, security=k.PRIVILEGED
+        "install", image, ["/home/weave/init.sh"], mounts=mounts, security=k.PRIVILEGED
     )
 
 

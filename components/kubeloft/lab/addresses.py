@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from ipaddress import ip_network
-from itertools import chain
 
 from kubeloft.errors import KubeloftError
 
@@ -44,14 +43,30 @@ def checked(ranges: Sequence[str]) -> list[str]:
     return [str(network) for network in networks]
 
 
-def next_slot(ranges: Sequence[str], last: int, taken: Collection[int]) -> int:
+def next_slot(
+    ranges: Sequence[str], last: int, taken: Collection[int], reserved: Sequence[str] = ()
+) -> int:
     """Allocate round-robin, so that a freed address is reused as late as possible."""
     end = min(2**32, *(ip_network(cidr).num_addresses - 1 for cidr in ranges))
     start = max(last + 1, FIRST_MACHINE)
-    for slot in chain(range(start, end), range(FIRST_MACHINE, start)):
-        if slot not in taken:
+    closed = [*slots(ranges, reserved), *(range(each, each + 1) for each in taken)]
+    # Not one by one: a reserved IPv6 range may hold billions.
+    for slot in (start, FIRST_MACHINE):
+        for each in sorted(closed, key=lambda each: each.start):
+            slot = each.stop if slot in each else slot
+        if slot < end:
             return slot
     raise KubeloftError(f"network.nodes: {', '.join(ranges)} is full; give a larger range.")
+
+
+def slots(ranges: Sequence[str], parts: Sequence[str]) -> list[range]:
+    """The slots that give a machine an address in one of `parts`."""
+    return [
+        range(int(part[0]) - int(whole[0]), int(part[-1]) - int(whole[0]) + 1)
+        for whole in map(ip_network, ranges)
+        for part in map(ip_network, parts)
+        if whole.overlaps(part)
+    ]
 
 
 def refuse_overlap(ranges: Iterable[str], in_use: Mapping[str, str]) -> None:

@@ -64,7 +64,8 @@ def _register(lab: Lab, name: str, role: str, second: str | None) -> Machine:
         network, others = lab.network(), lab.machines()
 
         def take(ranges: list[str], taken: list[int]) -> int:
-            slot = addresses.next_slot(ranges, network.last_slots.get(ranges[0], 0), taken)
+            last = network.last_slots.get(ranges[0], 0)
+            slot = addresses.next_slot(ranges, last, taken, network.reserved)
             network.last_slots[ranges[0]] = slot
             return slot
 

@@ -19,6 +19,7 @@ def create(lab: Lab, request: Mapping[str, Any]) -> Network:
         rules=request["rules"],
         resolv_conf=request.get("resolvConf") or Network.resolv_conf,
         invoker=request.get("invoker", [0, 0]),
+        reserved=request.get("reserved", []),
     )
     firewall.check(wanted.rules)
     if not Path(wanted.bundle).is_absolute():
@@ -38,6 +39,7 @@ def create(lab: Lab, request: Mapping[str, Any]) -> Network:
 def _updated(lab: Lab, wanted: Network) -> Network:
     old = lab.network()
     if old.ranges == wanted.ranges:
+        _refuse_leased(lab, wanted)
         return replace(wanted, seconds=old.seconds, last_slots=old.last_slots)
     if lab.machines():
         raise KubeloftError(
@@ -47,6 +49,18 @@ def _updated(lab: Lab, wanted: Network) -> Network:
     gateway.stop(lab)
     links.remove(lab)
     return wanted
+
+
+def _refuse_leased(lab: Lab, wanted: Network) -> None:
+    reserved = addresses.slots(wanted.ranges, wanted.reserved)
+    problems = [
+        f"addons.loadBalancer.addresses: the machine '{each.name}' has "
+        f"{' and '.join(wanted.at(each.slot))}; leave that out, or replace the machine first."
+        for each in lab.machines()
+        if any(each.slot in part for part in reserved)
+    ]
+    if problems:
+        raise KubeloftError(*problems)
 
 
 def add_second(lab: Lab, cidr: str) -> str:

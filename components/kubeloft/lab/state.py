@@ -22,6 +22,7 @@ class Network:
     invoker: list[int] = field(default_factory=lambda: [0, 0])
     seconds: list[str] = field(default_factory=list)  # The ranges of the further bridges.
     last_slots: dict[str, int] = field(default_factory=dict)  # By range.
+    reserved: list[str] = field(default_factory=list)  # Ranges that no machine's address is in.
 
     def at(self, slot: int) -> list[str]:
         return [addresses.at(cidr, slot) for cidr in self.ranges]

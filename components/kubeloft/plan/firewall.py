@@ -25,9 +25,10 @@ class Rule:
     - admin: operators in `ranges`; SSH by way of any bastion, the API by way of its balancer.
     - balancer: the API's load balancer and its health checks.
     - outside: others in `ranges`.
+    - clients: those in `ranges`, only to `destinations`, the addresses of LoadBalancer Services.
     """
 
-    source: Literal["nodes", "pods", "admin", "balancer", "outside"]
+    source: Literal["nodes", "pods", "admin", "balancer", "outside", "clients"]
     protocol: Protocol
     ports: tuple[int, int] | None
     targets: tuple[Role, ...]
@@ -103,7 +104,10 @@ def _from_outside(network: NetworkSpec, facts: Facts, ports: tuple[int, int]) ->
 def _rule(flow: Flow) -> Rule:
     ports = None if flow.port is None else (flow.port, flow.last_port or flow.port)
     if flow.ranges:
-        return Rule("outside", flow.protocol, ports, flow.targets, flow.reason, ranges=flow.ranges)
+        rule = Rule("outside", flow.protocol, ports, flow.targets, flow.reason, ranges=flow.ranges)
+        if flow.destinations:
+            return replace(rule, source="clients", destinations=flow.destinations)
+        return rule
     return Rule("nodes", flow.protocol, ports, flow.targets, flow.reason, roles=flow.sources)
 
 

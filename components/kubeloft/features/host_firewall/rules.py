@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from kubeloft.model import Network
 from kubeloft.needs import API_PORT, PROTOCOL_NUMBERS, Protocol, Role
 from kubeloft.node.text import Value, lines
-from kubeloft.plan import Plan
+from kubeloft.plan import Plan, Rule
 from kubeloft.plan.firewall import NODE_PORTS, SSH_PORT
 
 _VRRP_GROUP = {4: "224.0.0.18", 6: "ff02::12"}
@@ -80,6 +80,12 @@ def nftables(plan: Plan, role: Role) -> str:
     translated = "ct status dnat meta l4proto {} ct original proto-dst {}"
     passing = [
         *(f"{_from(each)}accept" for each in _inside(plan)),
+        # A LoadBalancer Service's own port may be among the NodePorts' numbers.
+        *(
+            f"ct original {_family(each)} daddr {each} accept"
+            for rule in _for_clients(plan, role)
+            for each in rule.destinations
+        ),
         *(
             f"{_from(each.source)}{translated.format(each.protocol, each.span())} accept"
             for each in opened
@@ -92,14 +98,42 @@ def nftables(plan: Plan, role: Role) -> str:
     ]
     text = ["table inet kubeloft-host", "delete table inet kubeloft-host"]
     text += ["table inet kubeloft-host {"]
-    for hook, rules in {"input": ['iifname "lo" accept', *arriving], "forward": passing}.items():
-        head = [f"type filter hook {hook} priority -5;", "ct state established,related accept"]
+    chains = {("input", -5): ['iifname "lo" accept', *arriving], ("forward", -5): passing}
+    if clients := list(_clients(plan, role)):
+        chains["prerouting", -105] = clients  # Just before kube-proxy translates the address.
+    for (hook, priority), rules in chains.items():
+        head = [
+            f"type filter hook {hook} priority {priority};",
+            "ct state established,related accept",
+        ]
         text += [f"  chain {hook} {{", *(f"    {each}" for each in (*head, *rules)), "  }"]
     return lines([*text, "}"])
 
 
+def _for_clients(plan: Plan, role: Role) -> list[Rule]:
+    return [rule for rule in plan.firewall if rule.source == "clients" and role in rule.targets]
+
+
+def _clients(plan: Plan, role: Role) -> Iterator[str]:
+    """Close the addresses of LoadBalancer Services to all but their clients and the cluster."""
+    for rule in _for_clients(plan, role):
+        for target in rule.destinations:
+            sources = [e for e in (*_inside(plan), *rule.ranges) if e.version == target.version]
+            if all(each.prefixlen for each in sources):
+                to = f"{_family(target)} daddr {target}"
+                # A neighbour checks its cached entry with a packet to the address itself.
+                if target.version == 6:
+                    yield f"{to} icmpv6 type nd-neighbor-solicit accept"
+                yield from (f"{_from(each)}{to} accept" for each in sources)
+                yield f"{to} drop"
+
+
+def _family(network: Network) -> str:
+    return "ip" if network.version == 4 else "ip6"
+
+
 def _from(source: Network | None) -> str:
-    return f"{'ip' if source.version == 4 else 'ip6'} saddr {source} " if source else ""
+    return f"{_family(source)} saddr {source} " if source else ""
 
 
 def _policy(egress: str, rules: list[Element]) -> str:

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
+from kubeloft.cni.compatibility import Build
 from kubeloft.cni.objects import NAMESPACE, Container, Json, Mount, daemon_set, namespaced, secret
-from kubeloft.model import Line, Whole
+from kubeloft.model import Line, Release, Whole
 from kubeloft.needs import Facts, FromPki, Needs, Object, Part
 
 if TYPE_CHECKING:
@@ -27,8 +28,6 @@ LINK = "/var/lib/kubeloft/registry"  # On the disk's node. It dangles whenever t
 SCRIPT = "/etc/registry/registry.sh"
 OWNER = 65532
 HOST_PATH = "/var/lib/kubeloft-registry"  # Where the platform gives no disk.
-_DISTRIBUTION = "docker.io/library/registry:2.8.3"
-_HAPROXY = "docker.io/library/haproxy:3.0.11-alpine"
 _BACKENDS = {"reader": 5001, "writer": 5002}
 _GLOBAL = ("global", "maxconn 2000", "nbthread 2", "hard-stop-after 3s")
 _DEFAULTS = ("defaults", "timeout connect 5s", "timeout client 15m", "timeout server 15m")
@@ -54,9 +53,21 @@ class Registry(Part):
         default=False, description="Let an edit drop or shrink the disk, and so delete its images."
     )
     keep_disk: bool = Field(default=False, description="Leave the disk in place at `destroy`.")
+    version: Release = Field(default="2.8.3", description="Of CNCF distribution's image.")
+    haproxy_version: Build = Field(
+        default="3.0.11-alpine", description="The tag of HAProxy's image, for the proxies."
+    )
+
+    @property
+    def image(self) -> str:
+        return f"docker.io/library/registry:{self.version}"
+
+    @property
+    def haproxy_image(self) -> str:
+        return f"docker.io/library/haproxy:{self.haproxy_version}"
 
     def needs(self, facts: Facts) -> Needs:
-        return Needs(images=(_HAPROXY,), other_images=(_DISTRIBUTION,))
+        return Needs(images=(self.haproxy_image,), other_images=(self.image,))
 
     def warnings(self, facts: Facts) -> Iterable[str]:
         if facts.fabric.persistent_disks and not facts.fabric.reuses_machines:
@@ -77,21 +88,23 @@ class Registry(Part):
         spec = {"selector": {"app": NAME}, "ports": [{"name": "https", "port": PORT}]}
         service = namespaced("v1", "Service", NAME, spec=spec)
         probe = _probe(host="127.0.0.1")
-        proxy = _haproxy("proxy", _proxy_settings(), [], {}, probe)
+        proxy = _haproxy("proxy", self.haproxy_image, _proxy_settings(), [], {}, probe)
         return [secret(NAME, keys), service, _daemon_set(PROXY, [proxy])]
 
     def server(self, facts: Facts, node: Any) -> Object:
         """A DaemonSet, so that it serves the pods that a drain of its own node moves elsewhere."""
         keys = Mount("keys", "/etc/keys", {"secret": {"secretName": NAME}}, read_only=True)
         password = {"PASSWORD": {"secretKeyRef": {"name": NAME, "key": "password"}}}
-        gate = _haproxy("gate", _gate_settings(facts), [keys], password, _probe())
+        gate = _haproxy(
+            "gate", self.haproxy_image, _gate_settings(facts), [keys], password, _probe()
+        )
         holder = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
         required = {
             "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [holder]}
         }
         made = _daemon_set(
             NAME,
-            [_distribution("writer"), _distribution("reader"), gate],
+            [_distribution("writer", self.image), _distribution("reader", self.image), gate],
             hostNetwork=False,
             affinity={"nodeAffinity": required},
             enableServiceLinks=False,  # Distribution takes every REGISTRY_* variable for a setting.
@@ -124,12 +137,12 @@ def _probe(**more: str) -> Json:
 
 
 def _haproxy(
-    name: str, settings: Sequence[str], mounts: Sequence[Mount], env: Json, more: Json
+    name: str, image: str, settings: Sequence[str], mounts: Sequence[Mount], env: Json, more: Json
 ) -> Container:
     text = "".join(f"{line}\n" for line in (*_GLOBAL, *_DEFAULTS, *settings))
     own = Mount.files(name, "/etc/haproxy", {"haproxy.cfg": text})
     command = ["haproxy", "-W", "-db", "-f", f"{own.path}/haproxy.cfg"]
-    return Container(name, _HAPROXY, command, env, [own, *mounts], _CONFINED, _SMALL, more)
+    return Container(name, image, command, env, [own, *mounts], _CONFINED, _SMALL, more)
 
 
 def _proxy_settings() -> list[str]:
@@ -170,7 +183,7 @@ def _gate_settings(facts: Facts) -> list[str]:
     ]
 
 
-def _distribution(role: str) -> Container:
+def _distribution(role: str, image: str) -> Container:
     texts = {f"{each}.yml": json.dumps(_distribution_settings(each)) for each in _BACKENDS}
     texts["registry.sh"] = files("kubeloft").joinpath("features/registry/registry.sh").read_text()
     settings = Mount.files("settings", "/etc/registry", texts)
@@ -179,7 +192,7 @@ def _distribution(role: str) -> Container:
     scratch = Mount("scratch", "/run/registry", {"emptyDir": {"medium": "Memory"}})
     return Container(
         f"{NAME}-{role}",
-        _DISTRIBUTION,
+        image,
         ["sh", SCRIPT, "write"] if writes else ["registry", "serve", f"{settings.path}/reader.yml"],
         mounts=[settings, images, scratch],
         security=_CONFINED,

@@ -1,4 +1,4 @@
-"""After a drain, wait for the evicted pods' volumes to detach."""
+"""A drained node's volumes: those that must detach, and those that cannot move."""
 
 from kubeloft.clients.kube import Kube, is_ready
 from kubeloft.errors import KubeloftError
@@ -6,6 +6,7 @@ from kubeloft.lifecycle.drain import pods
 from kubeloft.waiting import NotYet, say, until
 
 _DETACH_SECONDS = 120
+_HOSTNAME = "kubernetes.io/hostname"
 
 
 def await_detach(kube: Kube, name: str, seconds: float) -> None:
@@ -29,6 +30,21 @@ def await_detach(kube: Kube, name: str, seconds: float) -> None:
         until(f"the volumes of {name} to detach", min(seconds, _DETACH_SECONDS), look)
     except KubeloftError as error:  # Its pods have gone, so keeping the node would not help them.
         say(f"{error}; going on, but pods that need them may be slow to start")
+
+
+def announce_local(kube: Kube, name: str) -> None:
+    """For a node that leaves. `explain` says this beforehand, but `pulumi up` may be run alone."""
+    for volume in kube.list("PersistentVolume"):
+        spec = volume["spec"]
+        terms = spec.get("nodeAffinity", {}).get("required", {}).get("nodeSelectorTerms", ())
+        rules = [rule for term in terms for rule in term.get("matchExpressions", ())]
+        bound = volume.get("status", {}).get("phase") == "Bound"
+        if bound and {"key": _HOSTNAME, "operator": "In", "values": [name]} in rules:
+            claim = "{namespace}/{name}".format_map(spec["claimRef"])
+            say(
+                f"warning: the volume of the claim {claim} is on {name}, which leaves; a pod "
+                "that mounts it can run on no other node"
+            )
 
 
 def _in_use(kube: Kube, name: str) -> set[str]:

@@ -6,7 +6,7 @@ from kubeloft.clients.kube import Kube, condition, label
 from kubeloft.errors import KubeloftError
 from kubeloft.lifecycle import rollout
 from kubeloft.lifecycle.decide import require_quorum
-from kubeloft.lifecycle.drain import drain
+from kubeloft.lifecycle.drain import drain, volumes
 from kubeloft.lifecycle.join import tokens
 from kubeloft.lifecycle.lock import forget_settings, rollout_lock
 from kubeloft.lifecycle.remove import balancers
@@ -26,6 +26,7 @@ def leave(request: Membership) -> None:
             require_quorum(etcd.stable_members(), name, leaving=True)
         if request.get("cloudController"):
             balancers.exclude(kube, name)
+        volumes.announce_local(kube, name)
         drain(kube, name, request["rollout"], confirm)
         if request["etcd"]:
             require_quorum(etcd.stable_members(), name, leaving=True)  # A drain can take minutes.

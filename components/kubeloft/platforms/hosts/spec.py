@@ -145,6 +145,7 @@ class Hosts(PlatformSpec):
             persistent_disks=False,
             reuses_machines=True,
             shared_kernel=self.shared_kernel,
+            filters_clients=self.firewall,
         )
 
     def own_api(self) -> ApiAddress:
@@ -166,6 +167,12 @@ class Hosts(PlatformSpec):
                 yield f"{place}.{key}: kubeloft makes no machine here; remove it"
         yield from self._addresses(spec.network.nodes)
         yield from self._duplicates()
+        if balancer := spec.addons.load_balancer:
+            yield from balancer.node_problems(spec)
+            for id, host in self.hosts.items():
+                for each in host.address:
+                    yield from balancer.clashes(f"platform.hosts.{id}", each)
+            yield from balancer.api_clashes(self.api_address)
 
     def _addresses(self, ranges: tuple[Network, ...]) -> Iterator[str]:
         for id, host in self.hosts.items():

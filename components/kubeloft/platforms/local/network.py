@@ -25,12 +25,14 @@ class Network:
         self.lab = self.keys.name("lab").apply(lambda own: f"{plan.name}-{own}")
         self.gateway = str(plan.facts.nodes[0].network_address + 1)
         self.artifact_server = f"http://{host_port(self.gateway, 8080)}"
-        request = {
+        request: dict[str, Any] = {
             "name": plan.name,
             "ranges": [str(each) for each in plan.facts.nodes],
             "internet": spec.internet,
             "rules": [firewall.translate(rule) for rule in plan.firewall],
         }
+        if balancer := plan.spec.addons.load_balancer:
+            request["reserved"] = [str(each) for each in balancer.ranges(plan.facts)]
         self.resource = self.call(f"{name}-network", "network", "remove-network", request, opts)
         wanted = LabBundle(
             downloads=[astuple(each) for each in artifacts.downloads],
