@@ -13,9 +13,10 @@ from kubeloft.node import shared_kernel
 from kubeloft.node.context import NodeContext
 from kubeloft.node.text import File, environment_file, unit
 from kubeloft.plan import Plan
+from kubeloft.settings import fixed
 from kubeloft.spec.sources import Mirror
 
-HOSTS = "/etc/containerd/certs.d"
+HOSTS = fixed.HOSTS
 _UNIT = "containerd.service"
 _SHIM = "io.containerd.runc.v2"
 

@@ -12,16 +12,13 @@ from kubeloft.node import kubelet, shared_kernel
 from kubeloft.node.context import NodeContext
 from kubeloft.node.text import Flags, documents, each_flag
 from kubeloft.plan import Plan, artifacts, ranges
+from kubeloft.settings import merge
+from kubeloft.settings.fixed import AUDIT_LOGS, ETCD_DATA, SNAPSHOT_COUNT
 from kubeloft.spec.components import StaticPodSpec
 
 API_FILES = FOLDERS["kube-apiserver"]
 PATCHES = "/etc/kubernetes/patches"
-_AUDIT_LOGS = "/var/log/kubernetes"
 _VERSION = "kubeadm.k8s.io/v1beta4"
-# Initial cluster members may begin at cluster version 3.0. etcd 3.6 takes that entry for a
-# downgrade when it replays its log, and writes a snapshot that mixes old and new members. After a
-# second restart it then counts the wrong voters. An early snapshot keeps the entry out of replays.
-_ETCD_FLAGS = {"snapshot-count": "500"}
 
 
 def init(context: NodeContext) -> str:
@@ -57,13 +54,13 @@ def join(context: NodeContext, discovery: str) -> str:
 def cluster(context: NodeContext) -> dict[str, Any]:
     plan, spec, facts = context.plan, context.plan.spec, context.plan.facts
     minor = artifacts.row(spec)
-    etcd: dict[str, Any] = {"dataDir": "/var/lib/kubeloft/etcd", "imageTag": f"{minor.etcd}-0"}
+    etcd: dict[str, Any] = {"dataDir": ETCD_DATA, "imageTag": f"{minor.etcd}-0"}
     etcd |= _arguments(flags(context, "etcd"))
     api_server = _arguments(flags(context, "kube-apiserver")) | {
         "certSANs": sorted(
             {context.api_address, "localhost", "127.0.0.1", *spec.api_server.extra_sans}
         ),
-        "extraVolumes": [_volume("kubeloft", API_FILES), _volume("audit", _AUDIT_LOGS, False)],
+        "extraVolumes": [_volume("kubeloft", API_FILES), _volume("audit", AUDIT_LOGS, False)],
     }
     return {
         "apiVersion": _VERSION,
@@ -97,7 +94,7 @@ def component(plan: Plan, pod: str) -> StaticPodSpec:
 def flags(context: NodeContext, pod: str) -> Flags:
     """What a static pod gets beside kubeadm's own flags, or in their place."""
     plan, spec = context.plan, context.plan.spec
-    ours = dict(_ETCD_FLAGS) if pod == "etcd" else {}
+    ours = {"snapshot-count": str(SNAPSHOT_COUNT)} if pod == "etcd" else {}
     if pod != "etcd" and spec.feature_gates:
         ours["feature-gates"] = _switches(spec.feature_gates)
     if pod == "kube-apiserver":
@@ -110,7 +107,8 @@ def flags(context: NodeContext, pod: str) -> Flags:
             ours[f"node-cidr-mask-size-ipv{each.version}"] = str(size)
         if plan.fabric.external_cloud_provider:
             ours["cloud-provider"] = "external"
-    return {**ours, **(spec.etcd if pod == "etcd" else component(plan, pod)).extra_args}
+    given = (spec.etcd if pod == "etcd" else component(plan, pod)).extra_args
+    return merge.static_pod(pod, plan.version.minor, ours, given)
 
 
 def repeats(context: NodeContext, pod: str) -> list[dict[str, str]]:
@@ -147,7 +145,7 @@ def _api_server(context: NodeContext) -> dict[str, str]:
         "audit-log-maxage": "30",
         "audit-log-maxbackup": "5",
         "audit-log-maxsize": "100",
-        "audit-log-path": f"{_AUDIT_LOGS}/audit.log",
+        "audit-log-path": f"{AUDIT_LOGS}/audit.log",
         "audit-policy-file": f"{API_FILES}/audit.yaml",
         "encryption-provider-config": f"{API_FILES}/encryption.yaml",
         # Fail /readyz but go on serving, so that the balancer sends clients elsewhere first.

@@ -18,6 +18,7 @@ from kubeloft.node.text import (
     shell_values,
     unit,
 )
+from kubeloft.settings import merge
 
 UNIT = "kubelet.service"
 HEAD = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
@@ -33,11 +34,12 @@ _RAISE_INOTIFY = command_line(["-c", f"[ $(cat {_INOTIFY}) -ge 8192 ] || echo 81
 
 def files(context: NodeContext) -> Iterator[File]:
     spec, own = context.plan.spec, context.node.kubelet
-    config = documents(merged(_config(context), own.config))
-    yield File("/etc/kubeloft/kubelet.yaml", config, restarts=UNIT)
+    config = merged(merge.kubelet_config(_config(context), own.config), own.config)
+    yield File("/etc/kubeloft/kubelet.yaml", documents(config), restarts=UNIT)
     yield File("/etc/kubernetes/manifests/.kubeloft", "")
     yield from _host(context)
-    arguments = [f"--{name}={value}" for name, value in each_flag(_flags(context))]
+    flags = {**_flags(context), **merge.kubelet_flags(config, own.extra_args)}
+    arguments = [f"--{name}={value}" for name, value in each_flag(flags)]
     about = [
         "Description=kubelet",
         f"# Repair {context.node.repair}, renewal {spec.certificates.renewal}",
@@ -73,7 +75,7 @@ def _flags(context: NodeContext) -> Flags:
     }
     if context.plan.fabric.external_cloud_provider:
         flags["cloud-provider"] = "external"
-    return {**flags, **credentials.flags(context.plan), **context.node.kubelet.extra_args}
+    return flags | credentials.flags(context.plan)
 
 
 def _config(context: NodeContext) -> dict[str, Any]:

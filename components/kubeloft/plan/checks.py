@@ -35,6 +35,7 @@ def problems(plan: "Plan") -> Iterator[str]:
     yield from os.problems(plan)
     yield from component_files.problems(spec)
     yield from pins.problems(spec)
+    yield from _settings(plan, fatal=True)
     yield from spec.platform.spec_problems(plan.name, spec)
     for part in plan.parts:
         yield from part.problems(plan.facts)
@@ -61,8 +62,15 @@ def warnings(plan: "Plan") -> Iterator[str]:
         )
     yield from os.warnings(plan)
     yield from pins.warnings(plan.spec)
+    yield from _settings(plan, fatal=False)
     for part in plan.parts:
         yield from part.warnings(plan.facts)
+
+
+def _settings(plan: "Plan", *, fatal: bool) -> list[str]:
+    from kubeloft.settings import checks  # Many programs import a plan that they never check.
+
+    return checks.lines(plan, fatal=fatal)
 
 
 def _names(plan: "Plan") -> Iterator[str]:
@@ -131,10 +139,6 @@ def _platform(plan: "Plan") -> Iterator[str]:
         for name, pool in plan.spec.pools.items():
             if pool.identity:
                 yield f"pools.{name}.identity: machines on {platform} have none; remove it"
-    elif plan.spec.platform.registries:
-        for flag in plan.spec.kubelet.extra_args:
-            if flag.startswith("image-credential-provider-"):
-                yield f"kubelet.extraArgs.{flag}: `platform.registries` sets it; remove one of them"
     s3 = plan.spec.etcd.snapshots.s3
     if s3 and s3.access_key is None and not plan.spec.platform.has_aws_role:
         yield (
