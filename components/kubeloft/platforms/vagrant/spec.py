@@ -106,6 +106,12 @@ class Vagrant(KeyedPlatformSpec):
                 f"pools: {count} nodes pass the {most} that Vagrant's network holds; "
                 "use fewer, or give network.nodes a /25 or more"
             )
+        if (balancer := spec.addons.load_balancer) and most:
+            nodes = (spec.network.nodes or self.capabilities(name, ()).node_ranges)[0]
+            yield from balancer.node_problems(spec)
+            yield from balancer.clashes("this computer", nodes[1])
+            yield from balancer.clashes("the machines' addresses", *span(nodes))
+            yield from balancer.api_clashes(self.api_address)
         for place, layer in machines.layers(spec):
             image = getattr(layer, "image", None)
             if image and not (image in BOXES or re.fullmatch(_BOX, image)):

@@ -93,6 +93,11 @@ class VSphere(KeyedPlatformSpec, MachineSpec):
     def spec_problems(self, name: str, spec: "kubeloft.ClusterSpec") -> Iterable[str]:
         yield from machines.unsupported(spec, _UNSUPPORTED)
         yield from machines.shape_problems(spec)
+        if balancer := spec.addons.load_balancer:
+            yield from balancer.node_problems(spec)
+            yield from balancer.clashes("platform.addresses", *self.addresses)
+            yield from balancer.clashes("platform.gateway", self.gateway)
+            yield from balancer.api_clashes(self.api_address)
         if not self.nameservers and spec.network.dns_upstreams is None:
             yield (
                 "platform.nameservers: missing, and the machines get none by DHCP; list your "
