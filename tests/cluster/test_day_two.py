@@ -1,6 +1,7 @@
 """One 3 + 2 cluster is replaced, upgraded and reconfigured under a client. They run in order."""
 
 import json
+import re
 
 import pytest
 
@@ -178,25 +179,29 @@ def test_every_node_has_the_new_version_and_settings_the_added_one_too(stack):
 
 
 @pytest.mark.parametrize(
-    ("component", "cause"),
+    ("component", "flag", "cause"),
     [
-        ("apiServer", "kube-apiserver failed with the new settings, and this node was rolled back"),
-        ("kubelet", "left the kubelet or containerd unhealthy, and were rolled back"),
+        ("apiServer", "audit-log-format", "kube-apiserver failed with the new settings, and this"),
+        (
+            "kubelet",
+            "hairpin-mode",
+            "left the kubelet or containerd unhealthy, and were rolled back",
+        ),
     ],
 )
-def test_a_bad_flag_is_rolled_back_and_its_revert_ends_clean(stack, component, cause):
+def test_a_bad_flag_is_rolled_back_and_its_revert_ends_clean(stack, component, flag, cause):
     good = stack.config.get(component, {})
     others = {node: stack.pulse(node)[:3] for node in ("apps-1", "apps-2")}
 
     with Client(stack) as client:
-        stack.config[component] = good | {"extraArgs": {"no-such-flag": 1}}
+        stack.config[component] = good | {"extraArgs": {flag: "no-such-value"}}
         failed = stack.up(check=False)
         stack.config[component] = good
         assert cause in failed.text, failed.text
-        assert "unknown flag: --no-such-flag" in failed.text, failed.text
+        assert re.search("The cause: .*no-such-value", failed.text), failed.text
         assert "Traceback" not in failed.text
         require_whole(stack)
-        assert not any("--no-such-flag=1" in each for each in flags(stack, "kube-apiserver"))
+        assert not any(f"--{flag}=no-such-value" in each for each in flags(stack, "kube-apiserver"))
         stack.up()
 
     client.require_available(f"a bad flag in {component}")

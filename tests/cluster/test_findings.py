@@ -84,18 +84,23 @@ def test_cpu_pinning_gets_a_drain(stack):
 
 def test_a_pinning_that_is_rolled_back_leaves_a_working_kubelet(stack):
     with edited(
-        stack, {"kubelet.config.cpuManagerPolicy": "none", "kubelet.extraArgs.max-podz": 1}
+        stack,
+        {"kubelet.config.cpuManagerPolicy": "none", "kubelet.extraArgs.hairpin-mode": "bobby"},
     ):
         run = stack.up(check=False)
 
-    assert re.search(r"were rolled back. The cause: .*max-podz", run.text)
+    assert re.search(r"were rolled back. The cause: .*bobby", run.text)
     assert '"static"' in stack.on("control-1", "cat /var/lib/kubelet/cpu_manager_state")
     stack.up()
     operator.require_well(stack)
 
 
 def test_a_rolled_back_flag_shows_its_cause_and_is_no_drift(stack):
-    with edited(stack, {"apiServer.extraArgs.anonymous-auth": False}):
+    # A preview would refuse this file, were it under `files`.
+    path, head = "/etc/kubernetes/apiserver/own.yaml", "apiserver.config.k8s.io/v1beta1"
+    own = {"apiVersion": head, "kind": "AuthenticationConfiguration"}
+    stack.on("control-1", f"cat >{path}", yaml.safe_dump(own | {"anonymous": {"enabled": False}}))
+    with edited(stack, {"apiServer.extraArgs.authentication-config": path}):
         run = stack.kubeloft("up", check=False)
         (finding,) = operator.findings(stack)
 

@@ -163,7 +163,7 @@ def test_a_minor_upgrade_does_what_explain_said(stack):
 
 
 def test_a_bad_flag_is_rolled_back_on_the_first_node_that_explain_named(stack):
-    before, report = claims.edit_and_explain(stack, {"apiServer.extraArgs.no-such-flag": "1"})
+    before, report = claims.edit_and_explain(stack, {"apiServer.extraArgs.audit-log-format": "x"})
     (cluster,) = report["clusters"]
     (stage,) = cluster["stages"]
     first, *later = stage["nodes"]

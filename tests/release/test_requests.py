@@ -11,7 +11,7 @@ from kubeloft.ops.__main__ import verbs
 from tests.release import graphs, stored
 
 STACKS = stored.read("graphs")
-SINCE_THE_RELEASE = {"role-azure"}
+SINCE_THE_RELEASE = {"role-azure", "dns-rollout"}
 
 
 @cache

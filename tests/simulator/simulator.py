@@ -42,6 +42,7 @@ kubelet:
     featureGates: {KubeletInUserNamespace: true}
     failSwapOn: false
     evictionHard: {nodefs.available: 0%, nodefs.inodesFree: 0%, imagefs.available: 0%}
+    mergeDefaultEvictionSettings: false
     imageGCHighThresholdPercent: 100
 containerd:
   config:

@@ -56,10 +56,10 @@ def test_a_scalar_whose_text_is_certain_is_text(tmp_path):
 def test_a_number_stays_what_pulumi_reads(tmp_path):
     flags = "extraArgs: {max-pods: 1_00, v: 02, fail-swap-on: False}"
     kubelet = plan(
-        tmp_path, f"  kubeloft:kubelet: {{config: {{mode: 0644}}, {flags}}}"
+        tmp_path, f"  kubeloft:kubelet: {{config: {{maxOpenFiles: 0644}}, {flags}}}"
     ).spec.kubelet
 
-    assert kubelet.config == {"mode": 0o644}
+    assert kubelet.config == {"maxOpenFiles": 0o644}
     assert kubelet.extra_args == {"max-pods": "100", "v": "2", "fail-swap-on": "false"}
 
 
