@@ -9,6 +9,7 @@ from kubeloft.model import revealed
 from kubeloft.node.context import NodeContext
 from kubeloft.node.text import File, lines
 
+_SYSCTLS = "/etc/sysctl.d/zz-kubeloft-os.conf"
 # These sysctls exist only once a module is loaded.
 _MODULES = {"net.bridge.": "br_netfilter", "net.netfilter.": "nf_conntrack"}
 
@@ -24,7 +25,10 @@ def tree(context: NodeContext) -> Iterator[File]:
         yield File("os/files/etc/modules-load.d/kubeloft-os.conf", lines(modules))
     if own.sysctls:
         settings = [f"{name} = {value}" for name, value in sorted(own.sysctls.items())]
-        yield File("os/files/etc/sysctl.d/zz-kubeloft-os.conf", lines(settings), secret=True)
+        yield File(f"os/files{_SYSCTLS}", lines(settings), secret=True)
+        # systemd sets none in a container, and others may set theirs later in the boot.
+        again = lines(["[Service]", f"ExecStartPre=-sysctl --quiet --load={_SYSCTLS}"])
+        yield File("os/files/etc/systemd/system/kubelet.service.d/kubeloft-os.conf", again)
     for name, value in own.sysctls.items():
         yield File(f"os/sysctls/{sysctl_path(name)}", f"{value}\n")
     for number, command in enumerate(own.commands, 1):
