@@ -1,4 +1,4 @@
-"""The whole story: plan, machines, control plane, workers, pod network, add-ons."""
+"""The whole story: plan, machines, control plane, workers, pod network, add-ons, workloads."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -10,6 +10,7 @@ from pulumi import Output, ResourceOptions
 from kubeloft import platforms, step
 from kubeloft.features.registry.resources import serve_registry
 from kubeloft.features.snapshots.resources import restore
+from kubeloft.features.workloads import resources as workloads
 from kubeloft.infra import Platform
 from kubeloft.lifecycle import notes, order
 from kubeloft.lifecycle.context import ClusterContext
@@ -69,7 +70,10 @@ class Cluster(pulumi.ComponentResource):
         ready = list(unreachable.ready.values())
         ready += serve_registry(cluster, nodes, inside, installed, ready)
 
-        self._ready = f"{name}-ready", cluster.after(finish(cluster, ready))
+        settled = finish(cluster, ready)
+        workloads.apply(name, plan, infra.objects, installed, step.after(inside, settled))
+
+        self._ready = f"{name}-ready", cluster.after(settled)
         self.api_endpoint = Output.from_input(infra.api_address).apply(api_url)
         self.registry = "localhost:5000" if spec.registry else None
         self.nodes = {

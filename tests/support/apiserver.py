@@ -47,7 +47,7 @@ class ApiServer(ExitStack):
             *("--tls-cert-file=own.crt", "--tls-private-key-file=own.key"),
             *(f"--service-account-{each}-file=own.key" for each in ("key", "signing-key")),
             *("--client-ca-file=ca.crt", "--service-account-issuer=tests"),
-            *("--allow-privileged", "--endpoint-reconciler-type=none"),
+            *("--allow-privileged", "--endpoint-reconciler-type=none", "--authorization-mode=RBAC"),
         )
         what = f"the API server, whose log is in {self.folder}"
         eventually(what, lambda: self.kubectl("get", "--raw=/readyz").stdout == "ok", 300)

@@ -11,6 +11,7 @@ import cyclopts
 from kubeloft.cli.project import Project, Stack
 from kubeloft.errors import KubeloftError
 from kubeloft.toolchain.store import Store, chart_name
+from kubeloft.versions import Artifacts
 from kubeloft.waiting import say
 
 if TYPE_CHECKING:
@@ -23,12 +24,15 @@ app = cyclopts.App(name="bundle", help="Gather and serve what an air-gapped clus
 @app.command(name="list")
 def list_(*, stack: Stack = None) -> None:
     """Print every file, image and chart that the stack needs, one a line."""
-    artifacts = _plan(stack).artifacts
+    from kubeloft.features.workloads import artifacts as workloads
+
+    plan = _plan(stack)
+    artifacts, own = plan.artifacts, workloads.of(plan)
     for download in artifacts.downloads:
         print("file", download.url, download.id, sep="\t")
-    for image in artifacts.images:
+    for image in (*artifacts.images, *own.images):
         print("image", image, ",".join(artifacts.arches), sep="\t")
-    for chart in artifacts.charts:
+    for chart in (*artifacts.charts, *own.charts):
         print("chart", chart_name(chart), chart.repository, sep="\t")
 
 
@@ -40,16 +44,20 @@ def create(folder: Path, /, *, stack: Stack = None) -> None:
     ----------
     folder: The bundle, new or not.
     """
+    from kubeloft.features.workloads import artifacts as workloads
     from kubeloft.toolchain import source, supply, upstream
 
     plan, store = _plan(stack), Store(folder)
     source.require_consent(plan.spec.platform.kind)
-    artifacts, given = plan.artifacts, plan.spec.downloads.checksums
+    artifacts, own, given = plan.artifacts, workloads.of(plan), plan.spec.downloads.checksums
     try:
         if source.chosen() == "upstream":
             upstream.fill(store, artifacts, given)
         else:
             supply.fill(store, artifacts)
+        absent = supply.try_images(store, own.images, artifacts.arches)
+        if own.charts:  # From the repositories that the stack names, whatever the source.
+            upstream.fill(store, Artifacts(charts=tuple(own.charts)))
     except OSError as error:
         raise KubeloftError(f"Cannot fill {folder}: {error}.") from None
     if lacking := [chart_name(each) for each in artifacts.charts if not store.has_chart(each)]:
@@ -58,8 +66,11 @@ def create(folder: Path, /, *, stack: Stack = None) -> None:
             "Create it with KUBELOFT_SOURCE=upstream."
         )
     store.verify()
-    counts = len(artifacts.downloads), len(artifacts.images), len(artifacts.charts)
+    images = len(artifacts.images) + len(own.images) - len(absent)
+    counts = len(artifacts.downloads), images, len(artifacts.charts) + len(own.charts)
     say("{} holds the stack's {} files, {} images and {} charts.".format(folder, *counts))
+    if absent:
+        say(f"It lacks these workloads' images; copy them to your mirror: {', '.join(absent)}.")
     actual = store.checksums()
     expected = {each.id: given.get(each.id) or each.sha256 for each in artifacts.downloads}
     if any(sha256 not in (None, actual[key]) for key, sha256 in expected.items()):

@@ -8,6 +8,7 @@ from kubeloft.explain.model import Datum, Resource
 from kubeloft.explain.steps import Step
 
 _RELEASE = "kubernetes:helm.sh/v3:Release"
+_CLAIMS = "persistentVolumeClaimRetentionPolicy"
 _DISKS = ("Disk", "RegionDisk", "VirtualDisk", "Volume")
 _CONTENTS = {
     "Bucket": "the bucket and all in it",
@@ -20,7 +21,10 @@ _CONTENTS = {
 
 
 def changed(steps: Sequence[Step]) -> list[Resource]:
-    found = [_resource(each) for each in steps if each.changes and each.state.get("custom")]
+    # While the kubeconfig is not known, as in a renewal, Pulumi shows every object as updated.
+    blind = all(each.changes for each in steps if each.type.startswith("kubernetes:"))
+    real = [each for each in steps if each.changes and not (blind and _is_unedited(each))]
+    found = [_resource(each) for each in real if each.state.get("custom")]
     return sorted(found, key=lambda each: (each.op, each.type, each.name))
 
 
@@ -30,11 +34,18 @@ def is_disk(step: Step) -> bool:
 
 
 def data(steps: Sequence[Step]) -> Iterator[Datum]:
-    for each in steps:
+    for each in (step for step in steps if step.op in ("delete", "replace")):
         kind = "Disk" if is_disk(each) else each.type.rpartition(":")[2]
-        if each.op in ("delete", "replace") and kind in _CONTENTS:
-            kept = (each.old or {}).get("retainOnDelete")
-            yield Datum(name=each.name, what=_CONTENTS[kind], deleted=not kept)
+        deleted = not (each.old or {}).get("retainOnDelete")
+        if kind in _CONTENTS:
+            yield Datum(name=each.name, what=_CONTENTS[kind], deleted=deleted)
+        elif kind == "StatefulSet" and each.both("spec", _CLAIMS, "whenDeleted")[0] == "Delete":
+            yield Datum(
+                name=each.name, what="its claims, and perhaps their volumes", deleted=deleted
+            )
+        elif each.type == _RELEASE:
+            for held, name in _held(each):
+                yield Datum(name=f"{each.name}: {name}", what=_CONTENTS[held], deleted=deleted)
 
 
 def versions(steps: Sequence[Step]) -> Iterator[tuple[str, int, str]]:
@@ -57,9 +68,24 @@ def operation(steps: Sequence[Step], types: str) -> str | None:
     return "update" if len(found) > 1 else next(iter(found), None)
 
 
+def _is_unedited(step: Step) -> bool:
+    old, new = step.both()
+    is_object = step.type.startswith("kubernetes:") and step.op == "update"
+    return is_object and old == new and "[secret]" not in str(new)
+
+
+def _held(release: Step) -> Iterator[tuple[str, str]]:
+    """The kind and name of each object with data that a release installed last."""
+    listed = ((release.old or {}).get("outputs") or {}).get("resourceNames")
+    for key, names in sorted(listed.items()) if isinstance(listed, dict) else ():
+        if (kind := re.split("[./]", key)[0]) in _CONTENTS:
+            yield from ((kind, name) for name in names)
+
+
 def _images(containers: Any) -> list[str]:
     listed = containers if isinstance(containers, list) else ()
-    return [each["image"] for each in listed if isinstance(each, dict) and "image" in each]
+    found = [each.get("image") for each in listed if isinstance(each, dict)]
+    return [each for each in found if isinstance(each, str)]
 
 
 def _resource(step: Step) -> Resource:

@@ -13,7 +13,9 @@ from kubeloft.features.monitoring.ports import Monitoring
 from kubeloft.features.runtime_classes import classes
 from kubeloft.features.underlay import addresses as underlay
 from kubeloft.features.underlay.spec import OVERHEAD
-from kubeloft.needs import Capabilities, Facts, Needs, Part
+from kubeloft.features.workloads.owned import Owned
+from kubeloft.features.workloads.plan import Workloads
+from kubeloft.needs import Capabilities, Facts, Needs, Object, Part
 from kubeloft.plan import artifacts, checks, firewall, nodes, ranges
 from kubeloft.plan.firewall import Rule
 from kubeloft.plan.nodes import Node
@@ -174,6 +176,17 @@ class Plan:
         return artifacts.of_node(self.spec, self.needs, node)
 
     @cached_property
+    def workloads(self) -> Workloads:
+        return Workloads(self.spec.manifests, self.spec.charts)
+
+    def owned(self, *of_platform: Object) -> Owned:
+        """What kubeloft installs. A platform's objects are known only once its graph is."""
+        objects = [each for part in self.parts for each in part.objects(self.facts)]
+        if self.spec.registry:
+            objects.append(self.spec.registry.server(self.facts, ""))
+        return Owned([*objects, *of_platform], kube_proxy=not self.needs.replaces_kube_proxy)
+
+    @cached_property
     def no_proxy(self) -> tuple[str, ...]:
         """Ranges and names only, so that adding a node changes it nowhere."""
         facts = self.facts
@@ -188,10 +201,14 @@ class Plan:
         return f'pools.{node.pool}.nodes: {{"{node.key}": {{{counter}: {value}}}}}'
 
     def problems(self) -> list[str]:
-        return list(dict.fromkeys(checks.problems(self)))
+        found, own = list(checks.problems(self)), self.workloads
+        if own and not found:  # A part can make its objects only from a sound stack.
+            found += self.owned().problems(own.manifests, own.charts)
+        found += own.problems(mirrored=self.spec.downloads.charts is not None)
+        return list(dict.fromkeys(found))
 
     def warnings(self) -> list[str]:
-        return list(checks.warnings(self))
+        return [*checks.warnings(self), *self.workloads.warnings()]
 
 
 def make(default_name: str, spec: ClusterSpec) -> Plan:

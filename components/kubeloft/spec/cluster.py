@@ -13,7 +13,8 @@ from kubeloft.features.egress.spec import Egress
 from kubeloft.features.os.spec import OsSpec
 from kubeloft.features.registry.spec import Registry
 from kubeloft.features.underlay.spec import Underlay
-from kubeloft.model import Spec, Switch, matching
+from kubeloft.features.workloads.spec import ChartSpec, ManifestPath, ReleaseName
+from kubeloft.model import Many, Spec, Switch, matching
 from kubeloft.spec.components import (
     ApiServerSpec,
     ContainerdSpec,
@@ -66,6 +67,10 @@ class ClusterSpec(Spec):
     monitoring: bool = Field(
         default=False, description="Pods may scrape every component's metrics."
     )
+    manifests: Many[ManifestPath] = Field(
+        default=(), description="Files or folders of Kubernetes objects, from the project's root."
+    )
+    charts: dict[ReleaseName, ChartSpec] = Field(default={}, description="Helm releases, by name.")
     mirrors: dict[RegistryName, Mirror] = Field(
         default={}, description='A replacement for each image registry, or for all as `"*"`.'
     )

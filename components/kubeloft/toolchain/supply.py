@@ -1,12 +1,14 @@
 """Fills artifact bundles from the chosen source."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from filelock import FileLock
 
+from kubeloft.errors import KubeloftError
 from kubeloft.toolchain import cache, progress, source
 from kubeloft.toolchain.store import Store
-from kubeloft.versions import Artifacts
+from kubeloft.versions import Arch, Artifacts
 
 
 def fill(store: Store, artifacts: Artifacts) -> None:
@@ -23,6 +25,20 @@ def fill(store: Store, artifacts: Artifacts) -> None:
         from kubeloft.offline import packages
 
         packages.fill(store, artifacts)
+
+
+def try_images(store: Store, images: Sequence[str], arches: Sequence[Arch]) -> list[str]:
+    """Add workloads' images, and return those that the source has for no architecture.
+
+    One may be private, or not yet built, or meant for only some of the nodes.
+    """
+    for image in images:
+        for arch in arches:
+            try:
+                fill(store, Artifacts(images=(image,), arches=(arch,)))
+            except KubeloftError as error:
+                progress.say(f"warning: {image} for {arch}: {error}")
+    return [image for image in images if not any(store.has_image(image, a) for a in arches)]
 
 
 def problems() -> list[str]:
@@ -47,6 +63,13 @@ def lab_bundle(artifacts: Artifacts) -> Store:
         with FileLock(f"{folder}.lock"):
             fill(store, artifacts)
     return store
+
+
+def try_lab_images(images: Sequence[str], arches: Sequence[Arch]) -> None:
+    store = lab_bundle(Artifacts())
+    if not _complete(store, Artifacts(images=tuple(images), arches=tuple(arches))):
+        with FileLock(f"{store.folder}.lock"):
+            try_images(store, images, arches)
 
 
 def _complete(store: Store, artifacts: Artifacts) -> bool:

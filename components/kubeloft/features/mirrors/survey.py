@@ -81,6 +81,8 @@ class Survey:
     paths: Sequence[str] = ()
     images: Sequence[str] = ()
     arches: Sequence[str] = ()
+    workloads: bool = False  # Their pods may have a login of their own, and choose their nodes.
+    advisory: bool = False  # The images may never be pulled, so a gap fails nothing.
 
     def problem(self, route: Route) -> str | None:
         where = f"{self.key}: {self.mirror.url}"
@@ -129,7 +131,10 @@ class Survey:
             source.ask("HEAD", "manifests", ref.target).raise_for_status()
             lacking = sorted(set(self.arches) - self._arches(source, ref))
         except httpx2.HTTPStatusError as error:
-            return _Gap(name, error.response.status_code)
+            status = error.response.status_code
+            return None if self.workloads and status in (401, 403) else _Gap(name, status)
+        if self.workloads and len(lacking) < len(self.arches):
+            return None
         return _Gap(f"{name} for {' and '.join(lacking)}") if lacking else None
 
     def _arches(self, source: Repository, ref: Reference) -> set[str]:

@@ -49,5 +49,7 @@ def provider(
         kubeconfig=kubeconfig,
         cluster_identifier=plan.name,  # Or a new kubeconfig could replace every object.
         enable_config_map_mutable=True,
+        # Or an edit of a manifest's Secret would delete it for a moment.
+        enable_secret_mutable=True if plan.spec.manifests else None,
         opts=opts,
     )

@@ -6,6 +6,7 @@ chart, and its diff compares inputs with state.
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 import httpx2
 import pulumi
@@ -25,24 +26,43 @@ CHARTS = Path(".kubeloft/charts")
 
 
 def install(
-    name: str, release: Release, plan: Plan, opts: pulumi.ResourceOptions
+    name: str, wanted: Release, plan: Plan, opts: pulumi.ResourceOptions
 ) -> pulumi.Resource:
-    chart, mirror = release.chart, plan.spec.downloads.charts
-    return helm.Release(
+    return release(
         name,
-        name=release.name,
-        namespace=release.namespace,
-        create_namespace=True,
-        chart=_from_mirror(chart, mirror).as_posix() if mirror else chart.name,
-        repository_opts=None if mirror else helm.RepositoryOptsArgs(repo=chart.repository),
-        version=chart.version,
-        values=release.values,
+        wanted.name,
+        wanted.namespace,
+        opts,
+        **source(wanted.chart, plan),
+        values=wanted.values,
         skip_await=True,  # One dead node would stall a DaemonSet; each node's `ready` judges.
+    )
+
+
+def release(
+    resource: str, name: str, namespace: str, opts: pulumi.ResourceOptions, **inputs: Any
+) -> pulumi.Resource:
+    return helm.Release(
+        resource,
+        name=name,
+        namespace=namespace,
+        create_namespace=True,
         reset_values=True,  # Or Helm keeps the old values when the last one is removed.
         replace=True,  # Take over the name from an install that failed.
         max_history=5,
         opts=opts,
+        **inputs,
     )
+
+
+def source(chart: Chart, plan: Plan) -> dict[str, Any]:
+    """The inputs that say where a published chart comes from."""
+    found: dict[str, Any] = {"chart": chart.name, "version": chart.version}
+    if mirror := plan.spec.downloads.charts:
+        return found | {"chart": _from_mirror(chart, mirror).as_posix()}
+    if chart.repository.startswith("oci://"):  # The provider would look for an index there.
+        return found | {"chart": f"{chart.repository}/{chart.name}"}
+    return found | {"repository_opts": helm.RepositoryOptsArgs(repo=chart.repository)}
 
 
 def _from_mirror(chart: Chart, mirror: Mirror) -> Path:
