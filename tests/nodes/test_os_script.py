@@ -21,6 +21,7 @@ modprobe() {
 }
 """
 LIBRARIES = ("lifecycle/shell/common", "lifecycle/shell/files", "features/os/os")
+LIBRARIES += ("features/os/packages",)
 
 
 class Node:

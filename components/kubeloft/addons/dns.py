@@ -7,13 +7,12 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from kubeloft.cni.objects import Json, Mount, namespaced
+from kubeloft.cni.objects import namespaced
 from kubeloft.model import Argument, Ip, Many, Release, Spec, Whole, host_port, matching, word
 from kubeloft.needs import Facts, Object, Part
 
 _NAME = "kubeloft-dns"
 _PODS = {"k8s-app": "kube-dns"}
-_FOLDER = "/etc/kubeloft"
 _KUBEADM = {"requests": {"cpu": "100m", "memory": "70Mi"}, "limits": {"memory": "170Mi"}}
 _LABEL = r"[a-z0-9_]([-a-z0-9_]{0,61}[a-z0-9_])?"
 
@@ -82,7 +81,7 @@ class Dns(Part):
     def problems(self, facts: Facts) -> Iterator[str]:
         for key, names in (("stubDomains", self.stub_domains), ("hosts", self.hosts)):
             for name in names:
-                if name == facts.dns_domain or _within(name, f"svc.{facts.dns_domain}"):
+                if name == facts.dns_domain or within(name, f"svc.{facts.dns_domain}"):
                     yield (
                         f"dns.{key}.{name}: the cluster answers for it, by `network.dnsDomain`; "
                         "use a Service, or another name"
@@ -97,7 +96,7 @@ class Dns(Part):
     def _resource_problems(self) -> Iterator[str]:
         from lightkube.utils.quantity import parse_quantity  # Slow to import.
 
-        wanted = self._resources()
+        wanted = self.wanted_resources()
         for name, limit in wanted["limits"].items():
             request = wanted["requests"][name]
             if (parse_quantity(request) or 0) > (parse_quantity(limit) or 0):
@@ -106,52 +105,10 @@ class Dns(Part):
                     "set both"
                 )
 
-    def patch(self, facts: Facts) -> Json:
-        """For kubeadm's Deployment. It is empty if nothing is set."""
-        container: Json = {}
-        template: Json = {}
-        pod: Json = {}
-        if self.resources != Resources():
-            container["resources"] = self._resources()
-        if self.stub_domains or self.hosts:
-            # A Corefile of ours imports kubeadm's, which so keeps its hand edits and migrations.
-            own = Mount.files("kubeloft", _FOLDER, {"Corefile": self._corefile(facts)})
-            container["args"] = ["-conf", f"{_FOLDER}/Corefile"]
-            container["volumeMounts"] = [{"name": own.name, "mountPath": own.path}]
-            pod["volumes"] = [{"name": own.name, **own.source}]
-            template["metadata"] = {"annotations": dict(own.annotations)}
-        patch: Json = {}
-        if container:
-            template["spec"] = pod | {"containers": [{"name": "coredns", **container}]}
-            patch["spec"] = {"template": template}
-        if self.replicas:
-            # kubeadm keeps the count that it finds. By this mark, `publish` undoes ours.
-            patch["metadata"] = {"annotations": {"kubeloft.io/replicas": str(self.replicas)}}
-            patch["spec"] = patch.get("spec", {}) | {"replicas": self.replicas}
-        return patch
-
-    def _resources(self) -> dict[str, Any]:
+    def wanted_resources(self) -> dict[str, Any]:
         given = self.resources.model_dump(exclude_none=True)
         return {kind: defaults | given[kind] for kind, defaults in _KUBEADM.items()}
 
-    def _corefile(self, facts: Facts) -> str:
-        text = ["import /etc/coredns/Corefile"]
-        for zone in sorted({*self.stub_domains, *self.hosts}):
-            plugins = ["errors", "prometheus :9153", "cache 30"]
-            if zone in self.hosts:
-                # A block takes the names below its own too, and those go on as before.
-                entries = [f"  {address} {zone}" for address in self.hosts[zone]]
-                plugins += ["hosts /dev/null {", *entries, "  ttl 30", "  fallthrough", "}"]
-            stubs = [each for each in self.stub_domains if _within(zone, each)]
-            servers = self.stub_domains[max(stubs, key=len)] if stubs else ["/etc/resolv.conf"]
-            if not stubs and _within(zone, facts.dns_domain):
-                servers = []
-            elif _within(facts.dns_domain, zone):  # The longest zone wins, and kubeadm's is ".".
-                plugins += [f"kubernetes {facts.dns_domain} {{", "  pods insecure", "}"]
-            plugins += [f"forward . {' '.join(servers)}"] if servers else []
-            text += [f"{zone}:53 {{", *(f"  {each}" for each in plugins), "}"]
-        return "\n".join(text) + "\n"
 
-
-def _within(name: str, zone: str) -> bool:
+def within(name: str, zone: str) -> bool:
     return f".{name}".endswith(f".{zone}")

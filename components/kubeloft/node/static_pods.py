@@ -8,7 +8,7 @@ from kubeloft.features.component_files.spec import FOLDERS
 from kubeloft.features.snapshots import files as snapshots
 from kubeloft.model import revealed
 from kubeloft.needs import Capabilities
-from kubeloft.node import kubeadm, kubelet
+from kubeloft.node import coredns, kubeadm, kubelet
 from kubeloft.node.context import NodeContext
 from kubeloft.node.text import STAGED, File, documents, timer
 from kubeloft.plan import Node
@@ -147,7 +147,7 @@ def _options(context: NodeContext) -> Iterator[File]:
     probed = {"name": "coredns", "readinessProbe": {"periodSeconds": 2, "failureThreshold": 15}}
     quick = {"spec": {"template": {"spec": {"containers": [probed]}}}}
     yield File(f"{kubeadm.PATCHES}/corednsdeployment-probe+strategic.yaml", documents(quick))
-    if own := context.plan.spec.dns.patch(context.plan.facts):
+    if own := coredns.patch(context.plan.spec.dns, context.plan.facts):
         yield File(DNS_PATCH, documents(own), secret=True)
     if options.pin_dns:
         pod = {"nodeSelector": {"node-role.kubernetes.io/control-plane": ""}}

@@ -110,7 +110,7 @@ def payload(context: NodeContext) -> Payload:
     members = [
         File("run.sh", script("lifecycle/shell/run")),
         *(library(f"lifecycle/{name}") for name in scripts),
-        library("features/os/os"),
+        *map(library, ("features/os/os", "features/os/packages")),
         *own,
         *_inputs(context, node_digest),
         *snapshots.inputs(context),
