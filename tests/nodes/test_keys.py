@@ -13,7 +13,7 @@ from kubeloft.lifecycle.prepare.payload import payload
 from kubeloft.node import kubeadm, static_pods
 from kubeloft.plan.reading import from_config
 from kubeloft.spec.stack_file import StackFile
-from tests.support import pages, parts, sites
+from tests.support import hollow, pages, parts, sites
 
 CONTROL = {"control": {"role": "control-plane", "count": 1}}
 SECURITY = """kind: PodSecurityConfiguration
@@ -250,3 +250,12 @@ class TestSecrets:
             read({"commands": {"secure": "v1:x"}}, {"commands": "hunter\0two"})
 
         assert "hunter" not in str(caught.value)
+
+
+@pytest.mark.engine
+def test_more_text_than_pulumi_can_pass_on_is_named_as_the_cause(stacks):
+    files = {f"/srv/{number}": "x" * 50_000 for number in range(3)}
+    stack = hollow.stack(stacks, apply=False, os={"files": files})
+
+    for command in ("explain", "setup"):
+        assert "configuration passes 128 KiB" in stack.kubeloft(command, check=False).text

@@ -14,7 +14,7 @@ from ruamel.yaml.error import YAMLError
 
 from kubeloft.cli import workspace
 from kubeloft.errors import KubeloftError
-from kubeloft.spec.limits import refuse_if_boundless
+from kubeloft.spec.limits import refuse_if_boundless, refuse_if_too_large
 
 if TYPE_CHECKING:
     from kubeloft.plan import Plan
@@ -100,6 +100,7 @@ class Project:
             own = f"{self.settings.get('name')}:"
             config = {k if ":" in str(k) else f"{own}{k}": _text(v) for k, v in written.items()}
             secret = []
+        refuse_if_too_large(config)
         keys, project = [key.partition(":")[2] for key in secret], str(self.settings.get("name"))
         return from_config(self.name, decode(config), keys, StackFile(self.file, project))
 
@@ -145,7 +146,7 @@ def _text(value: Any) -> str:
     """A value as Pulumi hands it to a program."""
     if value is None or isinstance(value, str):
         return value or ""
-    return json.dumps(value, default=str)
+    return json.dumps(value, default=str, separators=(",", ":"), ensure_ascii=False)
 
 
 def _has_secret(value: Any) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 from kubeloft.explain import cluster, resources, steps
 from kubeloft.explain.live.sight import NOT_LOOKED, Sight
 from kubeloft.explain.model import Report
+from kubeloft.spec.limits import TOO_LARGE
 
 _AFTERMATH = re.compile(r"preview failed|Resource monitor has terminated.*|.*program failed.*")
 _NOISE = re.compile(r'^(error|warning): |Preview failed: |before hook "[^"]*" failed: ')
@@ -46,6 +47,8 @@ def causes(preview: Mapping[str, Any]) -> list[str]:
     """Why a preview failed, without the errors that only follow from it."""
     errors = list(dict.fromkeys(_messages(preview, "error")))
     own = [each for each in errors if not _AFTERMATH.fullmatch(each)]
+    if any(each.endswith("argument list too long") for each in own):
+        return [TOO_LARGE]
     # A program that dies says why on its stderr.
     return own or [*_messages(preview, "info#err"), *errors]
 

@@ -1,5 +1,8 @@
-"""Refuses YAML whose aliases or nesting would take too long to read."""
+"""Refuses a stack file that would take too long to read, or that Pulumi cannot pass on."""
 
+import json
+import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,6 +11,17 @@ import yaml
 from kubeloft.errors import KubeloftError
 
 _MAX_VALUES, _MAX_DEPTH = 100_000, 50
+TOO_LARGE = (
+    "The stack's configuration passes 128 KiB, the most that Pulumi can hand to a program on "
+    "Linux. Move large files into a package, and chart values into the chart."
+)
+
+
+def refuse_if_too_large(config: Mapping[str, str]) -> None:
+    """Pulumi puts it all in one environment variable, as JSON."""
+    text = json.dumps(config, separators=(",", ":"), ensure_ascii=False)
+    if sys.platform == "linux" and len(text.encode()) > 128 * 1024:
+        raise KubeloftError(TOO_LARGE)
 
 
 def refuse_if_boundless(file: Path) -> None:
