@@ -1,13 +1,15 @@
 """A small Helm chart, a repository that serves it, and a program that installs it."""
 
 import functools
+import ssl
 from contextlib import contextmanager
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import yaml
 
+from kubeloft.clients import oci
 from kubeloft.offline.packages import archives
-from tests.support.webs import running
+from tests.support.webs import Web, running
 
 # A release, and after it an object of a kind that the release defines, as with Calico's peers.
 PROGRAM = """
@@ -82,3 +84,29 @@ def repository(folder, *versions):
     handler = functools.partial(SimpleHTTPRequestHandler, directory=folder)
     with running(ThreadingHTTPServer(("127.0.0.1", 0), handler)) as server:
         yield f"http://127.0.0.1:{server.server_port}"
+
+
+@contextmanager
+def registry(folder, version, cert, key):
+    """Yield the URL of an OCI repository with the chart that `repository` has left in `folder`."""
+    web, context = Web(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(cert, key)
+    web.socket = context.wrap_socket(web.socket, server_side=True)
+
+    class Typed(web.RequestHandlerClass):
+        def end_headers(self):
+            if "/manifests/" in self.path:
+                self.send_header("Content-Type", oci.MANIFEST)
+                self.send_header("Docker-Content-Digest", digest)
+            super().end_headers()
+
+    web.RequestHandlerClass = Typed
+    name, kind = f"{web.host}/v2/team/tiny", "application/vnd.cncf.helm"
+    content = (folder / f"tiny-{version}.tgz").read_bytes()
+    body = {
+        "config": web.blob(name, b'{"name": "tiny"}', f"{kind}.config.v1+json"),
+        "layers": [web.blob(name, content, f"{kind}.chart.content.v1.tar+gzip")],
+    }
+    digest = web.manifest(name, oci.MANIFEST, body, version)["digest"]
+    with running(web):
+        yield f"oci://{web.host}/team"

@@ -9,7 +9,7 @@ from kubeloft.features.workloads import documents
 from kubeloft.features.workloads.kinds import Identity
 from kubeloft.offline.packages import archives
 from kubeloft.toolchain.store import chart_name
-from tests.support import charts, hollow, parts
+from tests.support import charts, hollow, parts, webs
 from tests.support.apiserver import ApiServer
 from tests.workloads import project
 from tests.workloads.project import chart, definition, deployment, thing, write
@@ -266,6 +266,49 @@ def test_a_pod_is_replaced_and_a_chart_may_be_awaited(stack, api):
     stack.pulumi("up")
     assert get(api, "-nshop", "pod", "bare") is None
     assert get(api, "-nshop", "serviceaccount", "default")
+
+
+@pytest.mark.slow
+def test_a_preview_on_a_live_api_shows_new_kinds_and_lost_claims(stack):
+    def claim(kind):
+        spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+        return thing("PersistentVolumeClaim", "shop/data", spec=spec | {"storageClassName": kind})
+
+    def edited(files):
+        """Only for one preview: with no controller, a claim's deletion would never end."""
+        write(stack.folder, files)
+        run = stack.kubeloft("explain", "--format", "json", check=False)
+        write(stack.folder, first | {"manifests/new.yaml": ""})
+        return json.loads(run.stdout)
+
+    moved = [job("false"), scaler("v2"), WEB]
+    first = {"manifests/claim.yaml": claim("slow"), "manifests/z/moved.yaml": moved}
+    write(stack.folder, first)
+    stack.pulumi("up")
+    new = [thing("Fresh", "new/a", "own.example/v1"), definition("Fresh", "own.example")]
+    edits = {"manifests/new.yaml": [*new, deployment("new/a", "a")], "manifests/claim.yaml": None}
+
+    report = edited(edits | {"manifests/z/moved.yaml": [job("date"), *moved[1:]]})
+    (refusal,) = edited({"manifests/claim.yaml": claim("fast")})["errors"]
+
+    assert "spec is immutable" in refusal
+    assert {("create", "Fresh", "new/a"), ("replace", "Job", "shop/once")} < changes(report)
+    (lost,) = report["clusters"][0]["data"]
+    assert (lost["name"], lost["deleted"]) == ("cluster-manifest-shop/data", True)
+
+
+@pytest.mark.slow
+def test_a_release_moves_to_an_oci_registry(stack, api, tmp_path):
+    cert, key = webs.certificate(tmp_path)
+    stack.environment["SSL_CERT_FILE"] = str(cert)
+    own = stack.config["charts"]["tiny"]
+    with charts.repository(tmp_path, "1.1.0"), charts.registry(tmp_path, "1.1.0", cert, key) as url:
+        stack.config["charts"]["tiny"] = own | {"repository": url, "version": "1.1.0"}
+        steps = stack.pulumi("up").steps
+    stack.config["charts"]["tiny"] = own
+
+    assert steps == [("update", "cluster-chart-tiny")]
+    assert get(api, "-ntiny", "cm", "tiny")["data"]["version"] == "1.1.0"
 
 
 @pytest.mark.slow

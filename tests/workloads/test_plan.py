@@ -3,9 +3,13 @@ from pathlib import Path
 
 import pytest
 
+from kubeloft.errors import KubeloftError
+from kubeloft.features.workloads import resources
 from kubeloft.features.workloads.kinds import Stage
 from kubeloft.needs import Release
+from kubeloft.plan.reading import from_config
 from kubeloft.versions import Chart
+from tests.platforms.aws import harness as aws
 from tests.support import parts
 from tests.support.parts import plan, refusal
 from tests.workloads.project import chart, definition, thing
@@ -163,3 +167,13 @@ def test_a_null_value_is_a_warning():
     (text,) = plan(charts={"a": PUBLISHED | {"values": {"x": {"y": None}}}}).warnings()
 
     assert text.startswith("charts.a.values.x.y: Pulumi drops a null")
+
+
+def test_a_clouds_own_objects_are_refused(files):
+    objects = aws.record(aws.config({"integration": True})).infrastructure.objects
+    (own, *_) = parts.of_kind(objects, "StorageClass")
+    files({"m/x.yaml": {key: own[key] for key in ("apiVersion", "kind", "metadata")}})
+    made = from_config("demo", aws.config(manifests=["m"]))
+
+    with pytest.raises(KubeloftError, match=r"StorageClass \S+: kubeloft installs this object"):
+        resources.apply("cluster", made, objects, [], None)
