@@ -12,7 +12,7 @@ import secrets
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -178,7 +178,8 @@ class Stack:
 
     @property
     def plan(self):
-        return from_config("test", {k: v for k, v in self.config.items() if ":" not in k})
+        with chdir(self.folder):  # Manifests and charts are found from there.
+            return from_config("test", {k: v for k, v in self.config.items() if ":" not in k})
 
     @cached_property
     def kube(self):

@@ -15,7 +15,8 @@ Every run goes through this list, and a step whose inputs have not changed does 
    time: take the rollout lock, drain, apply `os` and restart containerd and the kubelet
    (`activate.sh`), upgrade the packages, reboot, wait for Ready or roll back, and uncordon. It does
    only what `decide` says is needed.
-7. `remove/`, for each node that has left the stack or has a replacement: drain it, and delete its
+7. `features/workloads/` applies the stack's own manifests and charts.
+8. `remove/`, for each node that has left the stack or has a replacement: drain it, and delete its
    etcd member and its Node. Pulumi deletes last, so its replacement is Ready by then.
 
 An upgrade is steps 1, 2, 4b, 5 and 6. So every API server is at the new version before any
