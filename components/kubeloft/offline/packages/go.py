@@ -39,7 +39,7 @@ class Copy:
 class Recipe:
     name: str
     version: str
-    programs: Mapping[str, str]  # File name: Go package.
+    programs: Mapping[str, str]  # File name: Go package. NAME.test is the package's tests.
     require: tuple[str, ...]
     copies: Mapping[str, Copy] = field(default_factory=dict)  # By folder.
     replace: Mapping[str, str] = field(default_factory=dict)
@@ -124,7 +124,8 @@ def _compile(recipe: Recipe, module: Path, folder: Path) -> None:
         link.append("-linkmode=external -extldflags=-static")
     flags = [*_FLAGS, f"-tags={','.join(recipe.tags)}", f"-ldflags={' '.join(link)}"]
     for name, package in recipe.programs.items():
-        _go(module, "build", *flags, "-o", str(folder / name), package, cgo=recipe.cgo)
+        verb = ("test", "-c", "-vet=off") if name.endswith(".test") else ("build",)
+        _go(module, *verb, *flags, "-o", str(folder / name), package, cgo=recipe.cgo)
 
 
 def _go(folder: Path, *arguments: str, cgo: bool = False) -> str:

@@ -1,0 +1,1 @@
+"""Runs Kubernetes's conformance suite; see docs/conformance.md."""
