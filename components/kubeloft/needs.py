@@ -55,6 +55,7 @@ class Flow:
     targets: tuple[Role, ...] = field(default=ROLES, kw_only=True)
     ranges: tuple[Network, ...] = field(default=(), kw_only=True)
     destinations: tuple[Network, ...] = field(default=(), kw_only=True)
+    node_ports: bool = field(default=False, kw_only=True)  # To the NodePort range, not to `port`.
     beneath: bool = field(default=False, kw_only=True)  # It passes outside any underlay.
 
 

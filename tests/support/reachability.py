@@ -69,7 +69,8 @@ def full(platform):
         "nodePortAccess": [_RANGES[2]],
         "ingress": [{"port": "8000-8010", "sources": [_RANGES[3]]}],
     }
-    return stack(platform, pools=pools, network=network)
+    moved = {"extraArgs": {"service-node-port-range": "20000-22767"}}
+    return stack(platform, pools=pools, network=network, apiServer=moved)
 
 
 def failures(graph, passes):
@@ -92,6 +93,10 @@ def must_pass(plan):
     # Control-plane nodes never call the balancer: several clouds cannot turn such a flow back.
     found += [Probe(n, API, "tcp", API_PORT) for n in plan.nodes if n.role != "control-plane"]
     found += [Probe(node, INTERNET, "tcp", 443) for node in plan.nodes]
+    # Said here, and not read from the rules: Kubernetes's conformance suite needs it.
+    ends = [(a, b) for a, b in product(plan.nodes, plan.nodes) if a is not b]
+    traffic = list(product(("tcp", "udp"), plan.node_ports))
+    found += [Probe(*pair, *each) for pair in ends for each in traffic]
     return list({repr(probe): probe for probe in found}.values())
 
 

@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Literal
 
 from kubeloft.model import Network
@@ -13,6 +14,8 @@ from kubeloft.spec.network import NetworkSpec
 
 SSH_PORT = 22
 NODE_PORTS = (30000, 32767)
+# SSH, etcd and the kubelet, which a wide NodePort range must not open to every node.
+_RESERVED_TCP = (SSH_PORT, 2379, 2380, 10250)
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Rule:
     roles: tuple[Role, ...] = ()
     ranges: tuple[Network, ...] = ()
     destinations: tuple[Network, ...] = ()
+    node_ports: bool = False  # For Services: no program of the cluster listens on these ports.
 
     @property
     def name(self) -> str:
@@ -64,7 +68,9 @@ def rules(
     flows = (*_kubernetes(etcd_roles), *needs.flows)
     if facts.tunnel:
         flows = tuple(each for each in flows if each.beneath or each.ranges)
-    found = [*_from_outside(network, facts, ports), *map(_rule, flows)]
+    found = [*_from_outside(network, facts, ports), *(_rule(each, ports) for each in flows)]
+    if not facts.tunnel:  # An underlay carries whatever one node sends to another.
+        found += _node_ports_inside(facts, ports)
     if needs.routed_pods and not facts.tunnel:
         reason = "pod traffic, unencapsulated"
         found += [
@@ -101,8 +107,34 @@ def _from_outside(network: NetworkSpec, facts: Facts, ports: tuple[int, int]) ->
         yield Rule("outside", each.protocol, each.port, serving, "ingress", ranges=each.sources)
 
 
-def _rule(flow: Flow) -> Rule:
+def _node_ports_inside(facts: Facts, ports: tuple[int, int]) -> Iterator[Rule]:
+    """Kubernetes promises that nodes and pods reach a NodePort on every node."""
+    # A pod calls from its node's address, unless a nonMasquerade range lies inside the node range.
+    unmasqueraded = any(
+        kept.overlaps(nodes) and kept.prefixlen > nodes.prefixlen
+        for kept, nodes in product(facts.non_masquerade, facts.nodes)
+    )
+    spans: list[tuple[Protocol, tuple[int, int]]] = [("udp", ports)]
+    spans += [("tcp", each) for each in _without(ports, _RESERVED_TCP)]
+    for protocol, span in spans:
+        rule = Rule("nodes", protocol, span, ROLES, "NodePorts", roles=ROLES, node_ports=True)
+        yield rule
+        if unmasqueraded:
+            yield replace(rule, source="outside", roles=(), ranges=facts.pods)
+
+
+def _without(span: tuple[int, int], ports: Iterable[int]) -> Iterator[tuple[int, int]]:
+    first, last = span
+    for gap in (*sorted(each for each in ports if first <= each <= last), last + 1):
+        if first < gap:
+            yield first, gap - 1
+        first = gap + 1
+
+
+def _rule(flow: Flow, node_ports: tuple[int, int]) -> Rule:
     ports = None if flow.port is None else (flow.port, flow.last_port or flow.port)
+    if flow.node_ports:
+        ports = node_ports
     if flow.ranges:
         rule = Rule("outside", flow.protocol, ports, flow.targets, flow.reason, ranges=flow.ranges)
         if flow.destinations:

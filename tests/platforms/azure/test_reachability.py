@@ -171,9 +171,14 @@ def test_no_rule_can_be_spared():
 
 
 def test_probes_of_services_get_through_with_integration_only():
-    for graph in (full(), harness.record({"integration": True})):
-        probe = Probe(HOST, graph.plan.workers[0], "tcp", 31234)
-        assert passes(graph, probe) == graph.plan.spec.platform.integration
+    moved = {"extraArgs": {"service-node-port-range": "20000-22767"}}
+    for graph, expected in (
+        (full(), []),
+        (harness.record({"integration": True}), [31234]),
+        (harness.record({"integration": True}, apiServer=moved), [21234]),
+    ):
+        probes = [Probe(HOST, graph.plan.workers[0], "tcp", port) for port in (21234, 31234)]
+        assert [each.port for each in probes if passes(graph, each)] == expected
 
 
 def test_ranges_that_overlap_are_joined():

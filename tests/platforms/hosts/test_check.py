@@ -122,7 +122,8 @@ def test_one_machine_under_two_names_is_one_row(run):
 
 
 def test_a_closed_way_counts_unless_kubeloft_will_open_it(run):
-    odd = {"apps-1": {"reaches": ["192.0.2.11 6443", "192.0.2.12 6443"]}}
+    node_ports = [f"192.0.2.{each} 30000" for each in (11, 12, 13, 15)]
+    odd = {"apps-1": {"reaches": ["192.0.2.11 6443", "192.0.2.12 6443", *node_ports]}}
 
     assert "cannot reach control-3 at 192.0.2.13 on TCP 6443" in rows(run, odd)[0]
     odd["control-3"] = {"firewall": ["firewalld"]}

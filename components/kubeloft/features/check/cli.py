@@ -10,7 +10,7 @@ from kubeloft.versions import PROBE_IMAGE
 
 
 def check(*, stack: Stack = None, image: str = PROBE_IMAGE, seconds: float = 120) -> None:
-    """Send traffic from pod to pod, to a Service by DNS name, to a NodePort and to a hostPort.
+    """Send traffic from pod to pod, to a Service by name, another node's NodePort and a hostPort.
 
     Parameters
     ----------

@@ -54,9 +54,11 @@ def _routes(
             for each in other["status"]["podIPs"]:
                 yield "pod to pod", pod, host_port(each["ip"], _PORT), other["spec"]["nodeName"]
         yield "Service by DNS", pod, f"web.{space}.svc", None
-        # On the pod's own node, since the firewall opens these ports only on request.
-        for each in pod["status"]["hostIPs"]:
+        # The next node's, since a pod's call to its own node crosses no firewall.
+        for each in others[0]["status"]["hostIPs"]:
             yield "NodePort", pod, host_port(each["ip"], node_port), None
+        # The pod's own node's, since the firewall opens a hostPort only on request.
+        for each in pod["status"]["hostIPs"]:
             yield "hostPort", pod, host_port(each["ip"], _HOST_PORT), pod["spec"]["nodeName"]
 
 

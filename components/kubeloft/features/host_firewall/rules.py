@@ -13,7 +13,7 @@ from kubeloft.model import Network
 from kubeloft.needs import API_PORT, PROTOCOL_NUMBERS, Protocol, Role
 from kubeloft.node.text import Value, lines
 from kubeloft.plan import Plan, Rule
-from kubeloft.plan.firewall import NODE_PORTS, SSH_PORT
+from kubeloft.plan.firewall import SSH_PORT
 
 _VRRP_GROUP = {4: "224.0.0.18", 6: "ff02::12"}
 
@@ -55,7 +55,7 @@ def _openings(plan: Plan, role: Role) -> Iterator[Opening]:
         forwards = rule.source == "pods" or rule.destinations
         if role not in rule.targets or forwards or rule.ports == (SSH_PORT, SSH_PORT):
             continue
-        inside = _inside(plan) if rule.protocol == "tcp" else plan.facts.nodes
+        inside = _inside(plan) if rule.protocol == "tcp" or rule.node_ports else plan.facts.nodes
         for source in rule.ranges or inside:
             yield Opening(source, rule.protocol, rule.ports)
     if role == "control-plane" and not plan.spec.network.admin_access:
@@ -69,7 +69,8 @@ def nftables(plan: Plan, role: Role) -> str:
     closed = {
         Opening(None, rule.protocol, rule.ports)
         for rule in plan.firewall
-        if rule.source == "nodes" and role in rule.targets and rule.ports
+        # NodePorts are closed below. Here the drop would also hit the host's own programs.
+        if rule.source == "nodes" and role in rule.targets and rule.ports and not rule.node_ports
     }
     arriving = [
         *(f"{_from(o.source)}{o.protocol} dport {o.span()} accept" for o in opened if o.ports),
@@ -92,7 +93,7 @@ def nftables(plan: Plan, role: Role) -> str:
             if each.ports and each.source not in (None, *_inside(plan))
         ),
         *(
-            f"{translated.format(protocol, Opening(None, 'all', NODE_PORTS).span())} drop"
+            f"{translated.format(protocol, Opening(None, 'all', plan.node_ports).span())} drop"
             for protocol in ("tcp", "udp")
         ),
     ]

@@ -128,6 +128,7 @@ def _numbered(allowed: Sequence[_AllowRule]) -> list[tuple[int, _AllowRule]]:
     """Take each priority from the rule's name, so that adding a rule seldom moves another.
 
     On a collision, the cluster's own rule keeps its priority and the user's takes the next.
+    Of its own, those for NodePorts yield, so that they never move etcd's or the API's.
     """
     size = len(_PRIORITIES)
     if len(allowed) > size:
@@ -136,11 +137,15 @@ def _numbered(allowed: Sequence[_AllowRule]) -> list[tuple[int, _AllowRule]]:
             "Azure; join ports into spans such as 8000-8010"
         )
     taken: dict[int, _AllowRule] = {}
-    for each in sorted(allowed, key=lambda each: (each.rule.source == "outside", each.name)):
+    for each in sorted(allowed, key=_precedence):
         start = zlib.crc32(each.name.encode())
         candidates = (_PRIORITIES[(start + n) % size] for n in range(size))
         taken[next(priority for priority in candidates if priority not in taken)] = each
     return sorted(taken.items())
+
+
+def _precedence(allowed: _AllowRule) -> tuple[bool, bool, str]:
+    return allowed.rule.source == "outside", allowed.rule.node_ports, allowed.name
 
 
 def _ranges(rule: Rule) -> dict[str, Any]:

@@ -139,8 +139,7 @@ class Azure(PublicCloudSpec):
         tag = controller_tag(facts.version)
         probes = Flow(
             "tcp",
-            30000,
-            last_port=32767,
+            node_ports=True,
             reason="health probes of Services' load balancers",
             targets=("control-plane", "worker"),
             ranges=(ip_network(HOST),),
