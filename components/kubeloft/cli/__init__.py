@@ -17,6 +17,7 @@ _COMMANDS = {
     "up": ("cli.apply:up", "Set up what is missing, and run `pulumi up`."),
     "down": ("cli.apply:down", "Run `pulumi destroy`."),
     "status": ("features.status.cli:status", "Show what is wrong, and the edit that repairs it."),
+    "audit": ("features.audit.cli:audit", "Check the live nodes against the CIS benchmark."),
     "logs": ("features.logs.cli:logs", "Gather the nodes' logs into an archive with no secret."),
     "explain": ("cli.explain:explain", "Say what `pulumi up` would do to the cluster."),
     "schema": ("cli.new:schema", "Print the JSON Schema of stack files."),

@@ -1,0 +1,1 @@
+"""`kubeloft audit`: the live nodes against the CIS Kubernetes Benchmark."""
