@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections.abc import Sequence
 from itertools import product
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -19,6 +20,8 @@ _PORT = 4443
 
 
 class MetricsServer(Part):
+    # By default each kubelet signs its own serving certificate.
+    trust: ClassVar[str] = "--kubelet-insecure-tls"
     replicas: Whole = Field(default=1, ge=1, le=10, description="How many pods serve it.")
     version: Release = Field(default="0.8.1", description="Its image's version.")
 
@@ -63,7 +66,7 @@ class MetricsServer(Part):
             "serviceAccountName": _NAME,
             "priorityClassName": "system-cluster-critical",
             "topologySpreadConstraints": [spread],
-            "containers": [_container(self.image, tls).json()],
+            "containers": [_container(self.image, tls, self.trust).json()],
             "volumes": [{"name": tls.name, **tls.source}],
         }
         spec = {
@@ -74,11 +77,17 @@ class MetricsServer(Part):
         return k.namespaced("apps/v1", "Deployment", _NAME, spec=spec)
 
 
+class VerifyingMetricsServer(MetricsServer):
+    """For kubelets whose serving certificates come from the cluster's CA."""
+
+    trust = "--kubelet-certificate-authority=/var/run/secrets/kubernetes.io/serviceaccount/ca.crt"
+
+
 def _serving(pki: Pki) -> Pair:
     return pki.certificate(f"kubeloft:{_NAME}", [f"{_NAME}.{k.NAMESPACE}.svc"])
 
 
-def _container(image: str, tls: Mount) -> Container:
+def _container(image: str, tls: Mount, trust: str) -> Container:
     def probe(path: str) -> Json:
         return {"httpGet": {"scheme": "HTTPS", "port": _PORT, "path": path}, "periodSeconds": 5}
 
@@ -88,7 +97,7 @@ def _container(image: str, tls: Mount) -> Container:
         f"--tls-private-key-file={tls.path}/tls.key",
         "--metric-resolution=15s",
         "--kubelet-preferred-address-types=InternalIP",  # No DNS knows the nodes' names.
-        "--kubelet-insecure-tls",  # Each kubelet signs its own serving certificate.
+        trust,
     ]
     more = {
         "args": args,

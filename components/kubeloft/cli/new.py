@@ -26,6 +26,8 @@ def new(folder: Path, /, *, platform: str = LAB) -> None:
     if platform not in KINDS:
         raise KubeloftError(f"--platform {platform!r}: expected one of {', '.join(sorted(KINDS))}.")
     example = files(f"kubeloft.platforms.{platform}").joinpath("example.yaml").read_text()
+    if platform != LAB:
+        example += "  kubeloft:hardening: cis  # docs/hardening.md\n"
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.resolve().name).strip("-.")[:100] or "cluster"
     # With no toolchain named, Pulumi takes that of any uv.lock or poetry.lock in a folder above.
     runtime = {"name": "python", "options": {"toolchain": "pip"}}

@@ -9,6 +9,7 @@ from typing import TypeVar
 from kubeloft.cni.canal import layers
 from kubeloft.errors import KubeloftError
 from kubeloft.features.egress.spec import Egress
+from kubeloft.features.hardening import layer as hardening
 from kubeloft.features.monitoring.ports import Monitoring
 from kubeloft.features.runtime_classes import classes
 from kubeloft.features.underlay import addresses as underlay
@@ -41,7 +42,12 @@ class Disk:
 @dataclass(frozen=True)
 class Plan:
     name: str
-    spec: ClusterSpec
+    given: ClusterSpec  # As the user wrote it.
+
+    @cached_property
+    def spec(self) -> ClusterSpec:
+        """With the settings that `hardening` stands for."""
+        return hardening.applied(self.given)
 
     @cached_property
     def version(self) -> Version:

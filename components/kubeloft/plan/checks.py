@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from kubeloft.cni import over_udp, policy_problems
 from kubeloft.features.component_files import checks as component_files
+from kubeloft.features.hardening import checks as hardening
 from kubeloft.features.os import checks as os
 from kubeloft.features.registry.spec import ADDRESS
 from kubeloft.features.underlay import addresses as underlay
@@ -34,6 +35,7 @@ def problems(plan: "Plan") -> Iterator[str]:
     yield from _pod_network(plan)
     yield from os.problems(plan)
     yield from component_files.problems(spec)
+    yield from hardening.problems(plan.given)
     yield from pins.problems(spec)
     yield from _settings(plan, fatal=True)
     yield from spec.platform.spec_problems(plan.name, spec)
@@ -61,6 +63,7 @@ def warnings(plan: "Plan") -> Iterator[str]:
             "pods reach these ranges only by a link of your own, such as a VPN on each node"
         )
     yield from os.warnings(plan)
+    yield from hardening.warnings(plan.given)
     yield from pins.warnings(plan.spec)
     yield from _settings(plan, fatal=False)
     for part in plan.parts:

@@ -1,7 +1,7 @@
 """What users write: one `ClusterSpec`, from a stack file or in a program."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -14,7 +14,7 @@ from kubeloft.features.os.spec import OsSpec
 from kubeloft.features.registry.spec import Registry
 from kubeloft.features.underlay.spec import Underlay
 from kubeloft.features.workloads.spec import ChartSpec, ManifestPath, ReleaseName
-from kubeloft.model import Many, Spec, Switch, matching
+from kubeloft.model import Many, OrOff, Spec, Switch, matching
 from kubeloft.spec.components import (
     ApiServerSpec,
     ContainerdSpec,
@@ -97,6 +97,9 @@ class ClusterSpec(Spec):
         default_factory=ProgramSpec, description="The standard plugins in `/opt/cni/bin`."
     )
     os: OsSpec = Field(default_factory=OsSpec, description="Every node's operating system.")
+    hardening: OrOff[Literal["none", "cis"]] = Field(
+        default="none", description="`cis` meets the CIS Kubernetes Benchmark's automated checks."
+    )
     feature_gates: dict[Gate, bool] = Field(default={}, description="For every component.")
     control_plane: ControlPlaneSpec = Field(
         default_factory=ControlPlaneSpec, description="How control-plane nodes are used."

@@ -16,6 +16,7 @@ from kubeloft.cni.bridge import files as bridge
 from kubeloft.features.api_address import files as api_address
 from kubeloft.features.credentials import files as credentials
 from kubeloft.features.egress import files as egress
+from kubeloft.features.hardening import files as hardening
 from kubeloft.features.host_firewall import files as host_firewall
 from kubeloft.features.os import files as os
 from kubeloft.features.registry import files as registry
@@ -71,6 +72,7 @@ FEATURES: Sequence[Callable[[NodeContext], Iterable[File]]] = (
     networkmanager.files,
     bridge.files,
     underlay.files,
+    hardening.files,
 )
 _SCRIPTS = (
     *("shell/common", "shell/files", "shell/kubelet"),
@@ -102,6 +104,7 @@ class Payload:
 
 def payload(context: NodeContext) -> Payload:
     node = [file for feature in (*FEATURES, _programs) for file in feature(context)]
+    node = hardening.with_modes(context, node)
     control = list(static_pods.files(context)) if context.node.is_server else []
     own = list(os.tree(context))
     node_digest, control_digest = _digest(context, [*node, *own]), _digest(context, control)

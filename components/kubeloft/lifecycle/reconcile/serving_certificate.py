@@ -6,7 +6,8 @@ from ipaddress import ip_address
 
 from cryptography import x509
 
-from kubeloft.clients.kube import Json, Kube
+from kubeloft.clients.kube import SYSTEM, Json, Kube
+from kubeloft.features.hardening.addresses import RECORD, listed
 from kubeloft.waiting import NotYet, until
 
 SIGNER = "kubernetes.io/kubelet-serving"
@@ -27,7 +28,20 @@ def approve(kube: Kube, name: str, addresses: Collection[str], seconds: float) -
         if refusal := kube.kubelet_refusal(name):
             raise NotYet(causes[-1] if causes else refusal)
 
+    record(kube, name, addresses)
     until(f"the kubelet of {name} to have a serving certificate", seconds, attempt)
+
+
+def record(kube: Kube, name: str, addresses: Collection[str]) -> None:
+    """For features/hardening/approve.sh. Not on the Node, which its kubelet may write."""
+    if not (node := kube.get("Node", name)):
+        return
+    # It is deleted with the Node, since another machine may then get these addresses.
+    owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": node["metadata"]["uid"]}
+    meta = {"name": RECORD + name, "namespace": SYSTEM, "ownerReferences": [owner]}
+    body = {"metadata": meta, "data": {"addresses": listed(addresses)}}
+    if not kube.create("ConfigMap", body):
+        kube.patch("ConfigMap", RECORD + name, body, SYSTEM)
 
 
 def is_pending(request: Json) -> bool:
