@@ -8,6 +8,7 @@ import pulumi_kubernetes
 from pulumi import Output, ResourceOptions
 
 from kubeloft import platforms, step
+from kubeloft.features.logins import resources as logins
 from kubeloft.features.registry.resources import serve_registry
 from kubeloft.features.snapshots.resources import restore
 from kubeloft.features.workloads import resources as workloads
@@ -56,8 +57,8 @@ class Cluster(pulumi.ComponentResource):
         nodes = order.prepare_all(cluster, unreachable)
         control = order.ControlPlane(cluster, nodes, restore(cluster, nodes))
 
-        self.kubeconfig = access.kubeconfig(cluster)
         serving = (control.uploaded, control.reachable)
+        self.kubeconfig = access.kubeconfig(cluster, *serving)
         own = access.provider(name, plan, self.kubeconfig, cluster.after(*serving))
         inside = ResourceOptions(parent=self, provider=own, deleted_with=first.anchor)
         installed = [
@@ -71,7 +72,8 @@ class Cluster(pulumi.ComponentResource):
         ready += serve_registry(cluster, nodes, inside, installed, ready)
 
         settled = finish(cluster, ready)
-        workloads.apply(name, plan, infra.objects, installed, step.after(inside, settled))
+        applied = workloads.apply(name, plan, infra.objects, installed, step.after(inside, settled))
+        logins.bind(cluster, "revoke", settled, *applied)  # Last: a failed run exports no new one.
 
         self._ready = f"{name}-ready", cluster.after(settled)
         self.api_endpoint = Output.from_input(infra.api_address).apply(api_url)
@@ -85,8 +87,8 @@ class Cluster(pulumi.ComponentResource):
             for each in nodes
         }
         # For the `kubeloft` command, which has only the stack's outputs to go by.
-        logins = {each.node.id: each.machine.login.connection() for each in nodes}
-        self.access = step.secret_json({"logins": logins})
+        ssh = {each.node.id: each.machine.login.connection() for each in nodes}
+        self.access = step.secret_json({"logins": ssh})
         self.register_outputs({})
 
     @cached_property

@@ -1,10 +1,10 @@
-"""A cluster's keys: made once and kept in Pulumi's state. Every other secret derives from them."""
+"""A cluster's keys, kept in Pulumi's state. Every other secret derives from them."""
 
 import hmac
 import json
 import secrets
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from typing import Self, cast
@@ -14,8 +14,11 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from kubeloft.features.rotation import stages
+
 Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 BACKDATE = timedelta(minutes=10)  # A node whose clock is a little behind still accepts it.
+_DERIVED = ("stage", "_generations")
 _CA_LIFETIME = timedelta(days=3650)
 
 
@@ -57,18 +60,25 @@ class Pair:
 
 @dataclass(frozen=True)
 class Pki:
+    """The keys that sign. After `at_stage`, it also knows those before and after them."""
+
     ca: Pair
     front_proxy_ca: Pair
     etcd_ca: Pair
     service_account_key: str
     seed: str
+    stage: int = 0  # See features/rotation/stages.py.
+    _generations: tuple["Pki", ...] = ()
 
     @classmethod
-    def generate(cls, ca: Pair | None = None, service_account_key: str | None = None) -> Self:
+    def generate(
+        cls, ca: Pair | None = None, service_account_key: str | None = None, generation: int = 1
+    ) -> Self:
+        suffix = f"-{generation}" if generation > 1 else ""
         return cls(
-            ca or authority("kubernetes"),
-            authority("front-proxy-ca"),
-            authority("etcd-ca"),
+            ca or authority(f"kubernetes{suffix}"),
+            authority(f"front-proxy-ca{suffix}"),
+            authority(f"etcd-ca{suffix}"),
             # RSA, because not every cloud's workload identity verifies tokens signed otherwise.
             service_account_key or _pem(rsa.generate_private_key(65537, 2048)),
             secrets.token_hex(32),
@@ -81,7 +91,31 @@ class Pki:
         return cls(pairs[0], pairs[1], pairs[2], data["service_account_key"], data["seed"])
 
     def dumps(self) -> str:
-        return json.dumps({"format": 1, **asdict(self)})
+        own = {key: each for key, each in asdict(self).items() if key not in _DERIVED}
+        return json.dumps({"format": 1, **own})
+
+    @staticmethod
+    def at_stage(stage: int, generations: Sequence["Pki"]) -> "Pki":
+        signer = generations[stages.signer(stage) - 1]
+        return replace(signer, stage=stage, _generations=tuple(generations))
+
+    @property
+    def generation(self) -> int:
+        return stages.signer(self.stage)
+
+    @property
+    def generations(self) -> tuple["Pki", ...]:
+        """All, the first one first. Those that are no longer trusted still open old snapshots."""
+        return self._generations or (self,)
+
+    @property
+    def trusted(self) -> list["Pki"]:
+        return [self.generations[each - 1] for each in stages.trusted(self.stage)]
+
+    @property
+    def bundle(self) -> str:
+        """The cluster CAs that are trusted, as PEM."""
+        return "".join(each.ca.cert for each in self.trusted)
 
     @property
     def service_account_public_key(self) -> str:
@@ -130,6 +164,15 @@ def authority(name: str) -> Pair:
     return _pair(cert, key)
 
 
+def signing_request(name: str, groups: Sequence[str]) -> tuple[str, str]:
+    """Return a request for a client's certificate, and its new key, as PEM."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    draft = x509.CertificateSigningRequestBuilder(_subject(name, *groups))
+    return draft.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode(), _pem(
+        key
+    )
+
+
 def load_key(pem: str) -> Key:
     return cast(Key, serialization.load_pem_private_key(pem.encode(), password=None))
 
@@ -147,8 +190,8 @@ def _draft(subject: x509.Name, key: Key, start: datetime, end: datetime) -> x509
     )
 
 
-def _subject(name: str, group: str | None = None) -> x509.Name:
-    groups = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group)] if group else []
+def _subject(name: str, *member_of: str) -> x509.Name:
+    groups = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, each) for each in member_of if each]
     # "system:node:" and a node's name may pass the 64 characters that X.509 recommends.
     return x509.Name([*groups, x509.NameAttribute(NameOID.COMMON_NAME, name, _validate=False)])
 

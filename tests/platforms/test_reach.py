@@ -93,6 +93,28 @@ def test_the_boot_key_serves_once_whatever_runs_afterwards(lab_id):
 
 
 @pytest.mark.cluster
+def test_a_new_seed_replaces_both_keys_and_the_old_one_is_then_not_trusted(lab_id, monkeypatch):
+    machine, seed = Machine(lab_id), secrets.token_hex(32)
+    machine.reach(reach.first)
+    request = {"seed": seed, "earlier": [SEED], "generation": 1, "machine": machine.name}
+    request |= {"host": machine.host, "port": 22}
+    new = {"privateKey": sshkeys.private(seed, "login 1")}
+    host_key = {"hostKey": sshkeys.public(seed, machine.own_key)}
+
+    assert [reach.again(request), reach.again(request)] == ["2", "2"]
+
+    ssh.run(machine.login() | new | host_key, machine.startup)
+    with pytest.raises(ssh.Unreachable, match="Permission denied"):
+        ssh.run(machine.login() | host_key, "true")
+    leaked = sshkeys.private(SEED, machine.own_key)
+    ssh.run(machine.login() | new | host_key, reach._NEW_HOST_KEY, leaked)
+    monkeypatch.setenv("PULUMI_COMMAND_STDOUT", "2")
+    monkeypatch.setattr(reach, "AGAIN_SECONDS", 1)
+    with pytest.raises(KubeloftError, match="a host key that kubeloft did not give it"):
+        reach.again(request)
+
+
+@pytest.mark.cluster
 def test_a_raised_key_is_the_only_one_on_the_bastion_and_behind_it(lab_id):
     bastion = Machine(lab_id)
     bastion.reach(reach.first)

@@ -11,7 +11,8 @@ from kubeloft.ops.__main__ import verbs
 from tests.release import graphs, stored
 
 STACKS = stored.read("graphs")
-SINCE_THE_RELEASE = {"role-azure", "dns-rollout"}
+SINCE_THE_RELEASE = {"role-azure", "dns-rollout", "grant", "revoke"}
+SINCE_THE_RELEASE |= {"first-stage", "next-stage", "retire"}
 
 
 @cache

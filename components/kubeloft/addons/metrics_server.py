@@ -121,7 +121,7 @@ def _api_service() -> Json:
             "groupPriorityMinimum": 100,
             "versionPriority": 100,
             "service": k.metadata(_NAME),
-            "caBundle": FromPki(lambda pki: b64encode(pki.ca.cert.encode()).decode()),
+            "caBundle": FromPki(lambda pki: b64encode(pki.bundle.encode()).decode()),
         },
     }
 

@@ -25,6 +25,7 @@ _COMMANDS = {
     "recover": ("cli.recover:recover", "Clear the lock and pending operations of a killed run."),
     "check": ("features.check.cli:check", "Send traffic through the cluster's network."),
     "ssh": ("cli.login:ssh", "Open a shell on a node, or run a command there."),
+    "kubeconfig": ("features.logins.cli:kubeconfig", "Give a colleague a short-lived login."),
     "etcd": ("features.snapshots.cli:app", "Take and list etcd's snapshots, and defragment it."),
     "doctor": ("cli.doctor:doctor", "Name what this machine lacks."),
     "registry": ("features.registry.cli:app", "Push to the cluster's registry, and keep it tidy."),

@@ -29,6 +29,7 @@ Json = dict[str, Any]
 SYSTEM = "kube-system"
 _GLOBAL = {
     "CertificateSigningRequest": "certificates.k8s.io",
+    "ClusterRoleBinding": "rbac.authorization.k8s.io",
     "MutatingWebhookConfiguration": "admissionregistration.k8s.io",
     "Namespace": "",
     "Node": "",
@@ -69,7 +70,7 @@ class Kube:
         ca = Pair(**cluster["ca"])
         user = ca.issue("kubeloft:step", "system:masters", timedelta(days=1))
         login = {"cert": user.cert, "key": user.key}
-        config = kubeconfig("kubeloft", cluster["url"], ca.cert, login)
+        config = kubeconfig("kubeloft", cluster["url"], cluster.get("trust", ca.cert), login)
         return cls(config, spares=cluster.get("spares", ()))
 
     def get(self, kind: str, name: str, namespace: str | None = None) -> Json | None:

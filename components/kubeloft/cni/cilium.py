@@ -9,6 +9,7 @@ from kubeloft.cni.compatibility import Versioned
 from kubeloft.cni.objects import NAMESPACE, secret
 from kubeloft.model import OrOff, Word
 from kubeloft.needs import API_PORT, Facts, Flow, FromPki, Needs, Object, Release
+from kubeloft.pki import Pki
 from kubeloft.versions import Chart
 
 # Each line's chart, and the Envoy tag that the chart names.
@@ -119,6 +120,9 @@ def _common(facts: Facts) -> dict[str, Any]:
 
 
 def _ipsec_keys() -> Object:
-    # Key id, "+" for a key per pair of nodes, algorithm, 128 bits of key with 32 of salt, ICV size.
-    keys = FromPki(lambda pki: f"3+ rfc4106(gcm(aes)) {pki.derive('cilium ipsec')[:20].hex()} 128")
-    return secret("cilium-ipsec-keys", {"keys": keys})
+    def keys(pki: Pki) -> str:
+        number = (pki.generation + 1) % 15 + 1  # From 1 to 15, and another for each new key.
+        # "+" for a key per pair of nodes, algorithm, 128 bits of key with 32 of salt, ICV size.
+        return f"{number}+ rfc4106(gcm(aes)) {pki.derive('cilium ipsec')[:20].hex()} 128"
+
+    return secret("cilium-ipsec-keys", {"keys": FromPki(keys)})

@@ -11,6 +11,7 @@ from kubeloft.explain.live import findings as live
 from kubeloft.explain.live.sight import Sight
 from kubeloft.explain.model import Cluster, Datum, Disk, Node, Opening, Resource, Version
 from kubeloft.explain.steps import Step
+from kubeloft.features.rotation.wording import effects
 from kubeloft.lifecycle.decide import tolerates_a_restart
 
 Outline = Mapping[str, Any]
@@ -18,6 +19,7 @@ Machines = Sequence[tuple[Node, nodes.Steps]]
 # Steps that keep records, wait, or do what another section of the report covers.
 _ROUTINE = {"anchor", "api", "bundle", "contract", "dns", "founders", "keys", "mirrors"}
 _ROUTINE |= {"coredns", "outline", "pki", "publish", "settled", "skew"}
+_ROUTINE |= {"grant", "revoke", "stage", "retire"}
 _ADDON_KINDS = {"coredns": "Deployment", "kube-proxy": "DaemonSet"}
 _MADE = ("create", "replace")
 _BALANCERS = r"(?i):\w*(LoadBalancer|ForwardingRule)$"
@@ -65,6 +67,7 @@ def read(name: str, steps: Sequence[Step], sight: Sight | str) -> Cluster:
         data=[*_own_data(now["name"], ops, steps, disks), *resources.data(steps)],
         disks=disks,
         balancer=resources.operation(steps, _BALANCERS) or _presence(old, new, "balancer"),
+        keys=list(effects(old, new)) if old and new else [],
         nat=resources.operation(steps, _NATS) or _presence(old, new, "internet"),
     )
     if old and isinstance(sight, Sight):

@@ -142,6 +142,7 @@ class Cluster(Record):
     disks: list[Disk]
     balancer: str | None  # An operation, such as "same".
     nat: str | None
+    keys: list[str] = []  # What a rotation or a revocation does, and who must act.
     findings: list[Finding] = []
     unseen: list[str] = []  # Why the live cluster, or a part of it, was not looked at.
 

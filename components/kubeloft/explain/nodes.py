@@ -7,6 +7,7 @@ from typing import Any
 
 from kubeloft.explain.model import Node
 from kubeloft.explain.steps import Step
+from kubeloft.features.rotation import stages
 from kubeloft.lifecycle import outline
 from kubeloft.lifecycle.decide import Settings, decide, restarted_pods, with_reboot
 from kubeloft.plan.artifacts import CONTROL_PLANE
@@ -74,7 +75,9 @@ def _fate(own: Steps) -> Any:
 
 def _reconfigure(node: Node, own: Steps, *, alone: bool) -> None:
     (old, new), (was, will) = own.wanted, own.digests
-    known = bool(was and will) and not own.unfinished
+    # Each generation's seed gives other digests, of the same files too.
+    signers = {stages.signer((each or {}).get("rotation", 0)) for each in own.wanted}
+    known = bool(was and will) and not own.unfinished and len(signers) == 1
     if own.converge.changes:
         node.pods = restarted_pods(own.changed("pods") if known else _pods(node), node.role)
     if own.ready.changes:
@@ -100,8 +103,10 @@ def _settings(wanted: Any, digests: Any) -> Settings | None:
     if not wanted:
         return None
     versions, digest = wanted["versions"], digests and digests["settings"]
-    counters = wanted["reboot"], wanted.get("pinning", ""), wanted.get("update", 0)
-    return Settings(versions["Kubernetes"], versions["containerd"], digest, *counters)
+    later = {key: wanted[key] for key in ("pinning", "update", "rotation") if key in wanted}
+    return Settings(
+        versions["Kubernetes"], versions["containerd"], digest, wanted["reboot"], **later
+    )
 
 
 def _time(text: Any) -> datetime:

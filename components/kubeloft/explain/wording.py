@@ -86,6 +86,7 @@ def sections(cluster: Cluster, report: Report) -> list[Section]:
         Section("Order", [_stage(each, nodes) for each in cluster.stages], numbered=True),
         Section("In service", list(_service(cluster))),
         Section("Versions", list(_versions(cluster))),
+        Section("Keys", [Item([each]) for each in cluster.keys]),
         Section("Firewall", firewall),
         Section("Data", [*_disks(cluster), *_data(cluster.data), *_spared(cluster, report)]),
         Section("Kubernetes objects", list(_resources(cluster.objects))),

@@ -32,4 +32,6 @@ class ClusterContext:
         every = [self.infra.api_address, *self.infra.api_servers.values()]
         url, *spares = (step.resolved(Output.from_input(each).apply(api_url)) for each in every)
         access = ApiAccess(url=url, ca=step.resolved(self.prerequisites.ca))
+        if self.plan.spec.certificates.stage:
+            access["trust"] = step.resolved(self.prerequisites.pki.apply(lambda pki: pki.bundle))
         return {**access, "spares": spares} if spares else access

@@ -19,6 +19,7 @@ class Settings(NamedTuple):
     reboot: int
     pinning: str = ""  # A digest of how the kubelet pins CPUs and memory; empty if it does not.
     update: int = 0  # `os.update`.
+    rotation: int = 0  # The stage of the cluster's keys.
 
 
 class Actions(NamedTuple):
@@ -28,6 +29,7 @@ class Actions(NamedTuple):
     restart_static_pods: bool
     repin: bool  # Remove the kubelet's saved CPU and memory assignments.
     update: bool = False  # Upgrade the packages. Only then does the system say if it must reboot.
+    restart_pods: bool = False  # Also those that a drain leaves, since all have read the old keys.
 
 
 def decide(has: Settings, wants: Settings, *, role: str, alone: bool) -> Actions:
@@ -40,13 +42,15 @@ def decide(has: Settings, wants: Settings, *, role: str, alone: bool) -> Actions
     reconfigure = has.digest is None or has.digest != wants.digest
     # A kubelet does not start on assignments that were made under other settings.
     repin = reconfigure and has.pinning != wants.pinning
+    rekey = has.rotation != wants.rotation
     return Actions(
-        reconfigure=reconfigure,
-        drain=(reboot or upgrade or repin) and not alone,
+        reconfigure=reconfigure or rekey,
+        drain=(reboot or upgrade or repin or rekey) and not alone,
         reboot=reboot,
         restart_static_pods=new_minor and role != "worker",
         repin=repin,
         update=wants.update > has.update,
+        restart_pods=rekey,
     )
 
 

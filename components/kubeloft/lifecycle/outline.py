@@ -23,6 +23,8 @@ def cluster(plan: Plan) -> dict[str, Any]:
         "maxUnavailable": spec.rollout.max_unavailable,
         **({"forceDrain": True} if spec.rollout.force_drain else {}),
         **({"protect": sorted(set(spec.rollout.protect))} if spec.rollout.protect else {}),
+        **({"rotation": spec.certificates.stage} if spec.certificates.stage else {}),
+        **({"admin": spec.certificates.admin} if spec.certificates.admin > 1 else {}),
         "openings": [each for rule in plan.firewall for each in _openings(rule)],
         "disks": {d.name: {"sizeGb": d.size_gb, "holder": d.holder.slug} for d in plan.disks},
     }
@@ -51,6 +53,7 @@ def wanted(plan: Plan, node: Node) -> dict[str, Any]:
         | {name: version for name, version in chosen.items() if version},
         **({"update": node.os.update} if node.os.update else {}),
         "reboot": node.reboot,
+        **({"rotation": stage} if (stage := plan.spec.certificates.stage) else {}),
         **({"repair": node.repair} if node.repair else {}),
         **({"pinning": node.kubelet.pinning} if node.kubelet.pinning else {}),
         "labels": node.labels,

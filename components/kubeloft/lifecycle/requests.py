@@ -10,10 +10,12 @@ from kubeloft.ops.requests import Connection, KeyPair, OnCluster, Rollout, Wait
 class NewPki(TypedDict):
     ca: KeyPair | None
     serviceAccountKey: str | None
+    generation: NotRequired[int]
 
 
 class Admin(TypedDict):
     ca: KeyPair
+    admin: NotRequired[int]
 
 
 class Skew(OnCluster):
@@ -61,6 +63,7 @@ class Ready(OnNode):
     era: str
     pinning: NotRequired[str]
     update: NotRequired[int]
+    rotation: NotRequired[int]
     servingAddresses: NotRequired[list[str]]  # If the kubelet asks for a serving certificate.
 
 

@@ -17,6 +17,7 @@ from kubeloft.settings.fixed import AUDIT_LOGS, ETCD_DATA, SNAPSHOT_COUNT
 from kubeloft.spec.components import StaticPodSpec
 
 API_FILES = FOLDERS["kube-apiserver"]
+SIGNER = "/etc/kubernetes/pki/signer.crt"
 PATCHES = "/etc/kubernetes/patches"
 _VERSION = "kubeadm.k8s.io/v1beta4"
 
@@ -105,6 +106,8 @@ def flags(context: NodeContext, pod: str) -> Flags:
         for each in plan.facts.pods:
             size = ranges.node_prefix(spec.network, each)
             ours[f"node-cidr-mask-size-ipv{each.version}"] = str(size)
+        if len(context.pki.trusted) > 1:  # It signs only with a file of one certificate.
+            ours["cluster-signing-cert-file"] = SIGNER
         if plan.fabric.external_cloud_provider:
             ours["cloud-provider"] = "external"
     given = (spec.etcd if pod == "etcd" else component(plan, pod)).extra_args

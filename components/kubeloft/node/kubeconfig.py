@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 
-def kubeconfig(name: str, url: str, ca: str, user: Mapping[str, str]) -> dict[str, Any]:
-    """`user` holds a `token`, or a `cert` and its `key`."""
+def kubeconfig(name: str, url: str, ca: str, user: Mapping[str, Any]) -> dict[str, Any]:
+    """`user` holds a `token`, an `exec`, or a `cert` and its `key`."""
 
     def data(pem: str) -> str:
         return b64encode(pem.encode()).decode()

@@ -78,6 +78,7 @@ def files(context: NodeContext) -> Iterator[File]:
             spec.version,
             spec.certificates.renewal,
             *given,
+            *([context.pki.stage] if context.pki.stage else ()),
         )
         patch = {"metadata": {"labels": {"kubeloft.io/inputs": digest}}}
         grace = _grace_period(context) if pod == "kube-apiserver" else {}
@@ -101,17 +102,22 @@ def _grace_period(context: NodeContext) -> dict[str, object]:
 
 
 def _ca_files(context: NodeContext) -> Iterator[File]:
+    """A CA's file has all that are trusted. kubeadm signs with the first."""
     pki = context.pki
-    pairs = {"etcd/ca": pki.etcd_ca}
+    trusted = sorted(pki.trusted, key=lambda each: each.seed != pki.seed)
+    pairs = {"etcd/ca": [each.etcd_ca for each in trusted]}
     if context.node.role == "etcd":
-        yield File(kubelet.ca_file(context), pki.ca.cert)
+        yield File(kubelet.ca_file(context), pki.bundle)
     else:
-        pairs |= {"ca": pki.ca, "front-proxy-ca": pki.front_proxy_ca}
+        pairs["ca"] = [each.ca for each in trusted]
+        pairs["front-proxy-ca"] = [each.front_proxy_ca for each in trusted]
         yield File(f"{_PKI}/sa.key", pki.service_account_key, secret=True)
-        yield File(f"{_PKI}/sa.pub", pki.service_account_public_key)
-    for name, pair in pairs.items():
-        yield File(f"{_PKI}/{name}.crt", pair.cert)
-        yield File(f"{_PKI}/{name}.key", pair.key, secret=True)
+        yield File(f"{_PKI}/sa.pub", "".join(each.service_account_public_key for each in trusted))
+        if len(trusted) > 1:
+            yield File(kubeadm.SIGNER, pki.ca.cert)
+    for name, each in pairs.items():
+        yield File(f"{_PKI}/{name}.crt", "".join(pair.cert for pair in each))
+        yield File(f"{_PKI}/{name}.key", each[0].key, secret=True)
 
 
 def _given_files(context: NodeContext, pod: str) -> Iterator[File]:
@@ -124,8 +130,15 @@ def _api_files(context: NodeContext) -> Iterator[File]:
     # The first key encrypts. Every API server can already decrypt with the next, so a rotation
     # restarts each once. The earlier keys stay for the snapshots that were taken under them.
     current = spec.encryption_key
+    seeds = sorted(
+        enumerate(context.pki.generations, 1), key=lambda g: g[0] != context.pki.generation
+    )
     keys = [
-        {"name": f"key{n}", "secret": b64encode(context.pki.derive(f"encryption {n}")).decode()}
+        {
+            "name": f"key{n}" if generation == 1 else f"generation{generation}-key{n}",
+            "secret": b64encode(own.derive(f"encryption {n}")).decode(),
+        }
+        for generation, own in seeds
         for n in (current, current + 1, *range(current - 1, 0, -1))
     ]
     encryption = {

@@ -35,6 +35,7 @@ class ApiAccess(TypedDict):
     url: str
     ca: KeyPair
     spares: NotRequired[list[str]]
+    trust: NotRequired[str]  # All trusted CAs, once there has been a rotation.
 
 
 class Rollout(TypedDict):

@@ -10,6 +10,7 @@ from kubeloft.features.component_files import checks as component_files
 from kubeloft.features.hardening import checks as hardening
 from kubeloft.features.os import checks as os
 from kubeloft.features.registry.spec import ADDRESS
+from kubeloft.features.rotation import checks as rotation
 from kubeloft.features.underlay import addresses as underlay
 from kubeloft.plan import pins, ranges
 from kubeloft.platforms.cloud.spec import PublicCloudSpec
@@ -37,6 +38,7 @@ def problems(plan: "Plan") -> Iterator[str]:
     yield from component_files.problems(spec)
     yield from hardening.problems(plan.given)
     yield from pins.problems(spec)
+    yield from rotation.problems(spec)
     yield from _settings(plan, fatal=True)
     yield from spec.platform.spec_problems(plan.name, spec)
     for part in plan.parts:
@@ -65,6 +67,7 @@ def warnings(plan: "Plan") -> Iterator[str]:
     yield from os.warnings(plan)
     yield from hardening.warnings(plan.given)
     yield from pins.warnings(plan.spec)
+    yield from rotation.warnings(plan.spec)
     yield from _settings(plan, fatal=False)
     for part in plan.parts:
         yield from part.warnings(plan.facts)

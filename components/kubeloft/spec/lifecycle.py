@@ -8,6 +8,8 @@ from cryptography import x509
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from kubeloft import pki
+from kubeloft.features.rotation import stages
+from kubeloft.features.rotation.spec import RotationSpec
 from kubeloft.features.snapshots.spec import RestoreSpec, ServerUrl, SnapshotsSpec
 from kubeloft.model import Counter, Many, Release, Spec, Whole, matching
 from kubeloft.ops.requests import Rollout
@@ -54,14 +56,25 @@ def _authority(pair: KeyPair) -> KeyPair:
 
 class CertificatesSpec(Spec):
     ca: Annotated[KeyPair, AfterValidator(_authority)] | None = Field(
-        default=None, description="Your own cluster CA. It cannot change."
+        default=None, description="Your own first cluster CA. It cannot be edited."
     )
     service_account_key: PrivateKey | None = Field(
-        default=None, description="Your own key for service-account tokens. It cannot change."
+        default=None,
+        description="Your own first key for service-account tokens. It cannot be edited.",
     )
     renewal: Counter = Field(
         default=0, description="Raise it to renew every certificate, and the `kubeconfig` output."
     )
+    admin: Whole = Field(
+        default=1, ge=1, description="Raise it to revoke every earlier `kubeconfig` output."
+    )
+    rotation: RotationSpec | None = Field(
+        default=None, description="Replace the CAs, the service-account key and the seed."
+    )
+
+    @property
+    def stage(self) -> int:
+        return stages.number(self.rotation.generation, self.rotation.stage) if self.rotation else 0
 
 
 def _endpoint(url: str) -> str:

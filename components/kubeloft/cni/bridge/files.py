@@ -32,7 +32,7 @@ def files(context: NodeContext) -> Iterator[File]:
     client = context.pki.certificate(USER)
     yield File(f"{_FOLDER}/run.sh", script("cni/bridge/bridge"), restarts=UNIT)
     yield File(f"{_FOLDER}/values.sh", shell_values(values), restarts=UNIT)
-    yield File(f"{_FOLDER}/ca.crt", context.pki.ca.cert)
+    yield File(f"{_FOLDER}/ca.crt", context.pki.bundle)
     yield File(f"{_FOLDER}/client.pem", client.cert + client.key, secret=True)
     about = ["Description=Pod ranges and routes", *ONLINE]
     yield daemon(UNIT, [f"ExecStart=/bin/bash {_FOLDER}/run.sh"], about)

@@ -18,5 +18,5 @@ def files(context: NodeContext) -> Iterator[File]:
     client = context.pki.certificate(NODE_CLIENT)
     hosts = {"server": f"https://127.0.0.1:{PORT}", "ca": "ca.crt", "client": "node.pem"}
     yield File(f"{FOLDER}/hosts.toml", tomli_w.dumps(hosts))
-    yield File(f"{FOLDER}/ca.crt", context.pki.ca.cert)
+    yield File(f"{FOLDER}/ca.crt", context.pki.bundle)
     yield File(f"{FOLDER}/node.pem", client.cert + client.key, secret=True)

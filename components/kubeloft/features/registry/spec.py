@@ -80,7 +80,7 @@ class Registry(Part):
     def objects(self, facts: Facts) -> Sequence[Object]:
         """All but the server, which must know its node."""
         keys = {
-            "ca.crt": FromPki(lambda pki: pki.ca.cert),
+            "ca.crt": FromPki(lambda pki: pki.bundle),
             "server.pem": FromPki(lambda pki: _server_pem(pki, facts)),
             "username": USER,
             "password": FromPki(self._password),
@@ -111,7 +111,9 @@ class Registry(Part):
         )
         # The gate reads its keys only as it starts.
         made["spec"]["template"]["metadata"]["annotations"]["kubeloft.io/keys"] = FromPki(
-            lambda pki: pki.derive(_server_pem(pki, facts) + self._password(pki)).hex()[:12]
+            lambda pki: pki.derive(
+                _server_pem(pki, facts) + self._password(pki) + str(pki.stage or "")
+            ).hex()[:12]
         )
         return made
 

@@ -18,7 +18,7 @@ _FIRST_MINUTES = 15  # After the timer starts, so that frequent reboots cannot s
 
 def owner(pki: Pki) -> str:
     """Tells this cluster's data from that of any other, even one of the same name."""
-    return pki.derive("store owner").hex()[:12]
+    return pki.generations[0].derive("store owner").hex()[:12]
 
 
 def passphrase(pki: Pki) -> str:

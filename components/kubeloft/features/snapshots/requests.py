@@ -1,5 +1,7 @@
 """The request of the `restore` step."""
 
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
 from kubeloft.ops.requests import Connection, Wait
@@ -25,3 +27,4 @@ class Restore(Wait):
     passphrase: str
     etcdCa: str
     machines: list[RestoredMachine]
+    generations: NotRequired[list[tuple[str, str]]]  # The passphrase and etcd CA of each.

@@ -34,6 +34,11 @@ def restore(cluster: ClusterContext, nodes: Sequence[PreparedNode]) -> list[Reso
         etcdCa=step.resolved(pki.apply(lambda known: known.etcd_ca.cert)),
         machines=[_machine(each) for each in nodes],
     )
+    if plan.spec.certificates.stage:
+        every = pki.apply(
+            lambda known: [(passphrase(g), g.etcd_ca.cert) for g in known.generations]
+        )
+        request["generations"] = step.resolved(every)
     hook = ResourceHook(
         f"{name}-restore",
         lambda _: _check_snapshot(wanted.snapshot, plan),

@@ -38,7 +38,9 @@ def restore(request: Restore) -> None:
             logins = [each["login"] for each in control if each["etcd"]]
             ssh.gather_or_raise(places.stream(each, upload, stdin=file) for each in logins)
         revision = int(time.time()) * _REVISIONS_A_SECOND
-        _stage(request, control, "stage", PASSPHRASE=request["passphrase"], REVISION=revision)
+        _stage(
+            request, control, "stage", PASSPHRASES=[p for p, _ in _keys(request)], REVISION=revision
+        )
         say("stopping the control plane")
         for role in ("control-plane", "etcd"):
             _stage(request, [each for each in control if each["role"] == role], "stop")
@@ -61,6 +63,11 @@ def kept_name(snapshot: str) -> str | None:
     """The name to search for, unless `snapshot` can only be a path."""
     name = snapshot.removesuffix(".snapshot") + ".snapshot"
     return name if seal.NAME.fullmatch(name) else None
+
+
+def _keys(request: Restore) -> list[tuple[str, str]]:
+    """Within a `promote`, a node encrypts with the new seed before it signs with the new CA."""
+    return request.get("generations") or [(request["passphrase"], request["etcdCa"])]
 
 
 def _progress(request: Restore, control: Sequence[Machine]) -> set[str]:
@@ -90,7 +97,7 @@ def _fetch_snapshot(request: Restore, file: Path) -> None:
         try:
             copy.fetch(file)
             sealed = seal.read(file)
-            sealed.require_from(request["owner"], request["etcdCa"])
+            sealed.require_from(request["owner"], *(ca for _, ca in _keys(request)))
             sealed.require_fit(Version.parse(request["version"]))
         except (KubeloftError, OSError) as error:
             causes.append(f"on {copy.place}, {error}")

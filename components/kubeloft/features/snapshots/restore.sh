@@ -6,11 +6,14 @@
 restore_stage() {
   if joined; then check_version; fi
   runs_etcd || return 0
-  local work=${STATE:?}/restore revision
+  local work=${STATE:?}/restore revision each
   rm -rf "$work"
   install -d -m 0700 "$work"
-  tail -n +2 "$STATE/restore.snapshot" |
-    openssl enc -d -aes-256-ctr -pbkdf2 -pass fd:4 4<<<"${PASSPHRASE:?}" | tar -xzC "$work" etcd.db
+  for each in "${PASSPHRASES[@]:?}" ""; do # One for each generation of keys.
+    [[ $each ]] || fail "none of the cluster's keys opens the snapshot"
+    tail -n +2 "$STATE/restore.snapshot" |
+      openssl enc -d -aes-256-ctr -pbkdf2 -pass fd:4 4<<<"$each" | tar -xzC "$work" etcd.db && break
+  done
   revision=$("${ETCD_TOOLS:?}/etcdutl" snapshot status -w fields "$work/etcd.db" | field Revision)
   # Every watcher must find its revision compacted, or it would trust a cache from the future.
   "$ETCD_TOOLS/etcdutl" snapshot restore "$work/etcd.db" --data-dir "$work/etcd" --name "${NODE:?}" \

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from base64 import b64decode
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -30,15 +31,16 @@ class Seal:
     signed: bytes
     signature: bytes
 
-    def require_from(self, owner: str, etcd_ca: str) -> None:
+    def require_from(self, owner: str, *etcd_cas: str) -> None:
         if self.owner != owner:
             raise KubeloftError("it is of another cluster, whose keys this stack does not have")
-        key = x509.load_pem_x509_certificate(etcd_ca.encode()).public_key()
-        assert isinstance(key, ec.EllipticCurvePublicKey)
-        try:
-            key.verify(self.signature, self.signed, ec.ECDSA(hashes.SHA256()))
-        except InvalidSignature:
-            raise KubeloftError("it has been altered since it was signed") from None
+        for each in etcd_cas:
+            key = x509.load_pem_x509_certificate(each.encode()).public_key()
+            assert isinstance(key, ec.EllipticCurvePublicKey)
+            with suppress(InvalidSignature):
+                key.verify(self.signature, self.signed, ec.ECDSA(hashes.SHA256()))
+                return
+        raise KubeloftError("it has been altered since it was signed")
 
     def require_fit(self, version: Version) -> None:
         """An API server reads what it, or the minor before it, has stored."""

@@ -14,6 +14,8 @@ from kubeloft.clients.etcd import Etcd, Member
 from kubeloft.clients.kube import Json, is_ready
 from kubeloft.errors import KubeloftError
 from kubeloft.features.drift import nodes as drift
+from kubeloft.features.rotation import status as rotation
+from kubeloft.features.rotation.wording import progress
 from kubeloft.features.status import addons, certificates, etcd, machines, runs
 from kubeloft.features.status.model import Finding
 
@@ -43,6 +45,7 @@ class _Status:
         self._machines = machines.ask({key: live.login(key) for key in live.nodes})
         self._registered: dict[str, Json] | None = None
         self._members: list[Member] = []
+        self._rotation: Json | None = None
         self._findings: list[Finding] = []
 
     def report(self) -> Json:
@@ -55,6 +58,7 @@ class _Status:
             self._look("etcd", self._read_members)
             self._look("add-ons", lambda: addons.findings(live.kube, plan, resources, registered))
             self._look("certificate requests", lambda: certificates.pending(live.kube, live.nodes))
+            self._look("the rotation", lambda: self._read_rotation(resources))
         dead = {each.name for each in self._members if not each.alive}
         self._findings += etcd.members(plan, asked, {k for k in names if names[k] in dead})
         created = min(datetime.fromisoformat(r["created"]) for r in resources if "created" in r)
@@ -73,6 +77,7 @@ class _Status:
                 {"holder": holder, "firstExpiry": first and first.isoformat()}
                 for holder, first in expiries.items()
             ],
+            "rotation": self._rotation,
             "findings": [each._asdict() for each in self._findings],
         }
 
@@ -91,6 +96,11 @@ class _Status:
             return ()
         self._members = sorted(Etcd(self._live.kube).members(seconds=15), key=lambda m: m.name)
         return etcd.space(self._members)
+
+    def _read_rotation(self, resources: list[Json]) -> Iterable[Finding]:
+        nodes = list((self._registered or {}).values())
+        self._rotation = rotation.report(self._live.kube, nodes, resources)
+        return ()
 
     def _expiries(self) -> dict[str, datetime | None]:
         own = self._live.config["users"][0]["user"]["client-certificate-data"]
@@ -163,6 +173,8 @@ def _show(report: Json) -> None:
         else:
             rows.append((each["holder"], "unknown", ""))
     tables.show(("CERTIFICATES", "FIRST EXPIRY", "LEFT"), rows)
+    if report["rotation"]:
+        print(progress(report["rotation"]))
     print()
     if findings := report["findings"]:
         headings = ("FAULT OR DRIFT", "FINDING", "EDIT, THEN `pulumi up`")

@@ -76,7 +76,7 @@ def _link(context: NodeContext, name: str, options: Sequence[str], pair: Pair) -
         *("user nobody", "persist-key", "suppress-timestamps"),
     ]
     inline = {
-        "ca": context.pki.ca.cert,
+        "ca": context.pki.bundle,
         "cert": pair.cert,
         "key": pair.key,
         "tls-crypt": _key(context),
@@ -94,7 +94,7 @@ def _link(context: NodeContext, name: str, options: Sequence[str], pair: Pair) -
 
 
 def _key(context: NodeContext) -> str:
-    """Without it, a hub does not even begin a handshake."""
-    secret = b"".join(context.pki.derive(f"tunnel {part}") for part in range(8))
+    """Without it, a hub begins no handshake. A hub takes only one, so it is never rotated."""
+    secret = b"".join(context.pki.generations[0].derive(f"tunnel {part}") for part in range(8))
     edge = "-----{} OpenVPN Static key V1-----".format
     return lines([edge("BEGIN"), *wrap(secret.hex(), 32), edge("END")])

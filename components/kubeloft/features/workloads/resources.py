@@ -24,10 +24,10 @@ def apply(
     of_platform: Sequence[Object],
     installed: Sequence[Resource],
     opts: ResourceOptions,
-) -> None:
+) -> list[Resource]:
     """`installed` are kubeloft's own objects, and `opts` waits for the cluster to be ready."""
     if not (workloads := plan.workloads):
-        return
+        return []
     owned = plan.owned(*of_platform)
     if problems := list(owned.problems(workloads.manifests, workloads.charts)):
         raise KubeloftError(*problems)
@@ -49,6 +49,7 @@ def apply(
             made[identity] = _object(name, each, step.after(own, *first))
             crds[each.manifest.defines] = made[identity]
         turn = _started(_finished([*made.values(), *releases]))
+    return [*made.values(), *releases]
 
 
 def _started(waiting: Any) -> Output[Sequence[Resource]]:

@@ -23,7 +23,7 @@ def is_ending(pod: Json) -> bool:
 
 def stays(pod: Json) -> bool:
     """As with `kubectl drain`, a DaemonSet's pods and static pods do."""
-    return _controller(pod) in ("DaemonSet", "Node")
+    return controller(pod) in ("DaemonSet", "Node")
 
 
 def movable(pods: Iterable[Json], *, sole_control_plane: bool) -> list[Json]:
@@ -38,7 +38,7 @@ def is_pinned_dns(pod: Json) -> bool:
 
 
 def is_bare(pod: Json) -> bool:
-    return _controller(pod) is None
+    return controller(pod) is None
 
 
 def losses(pod: Json) -> list[str]:
@@ -91,6 +91,6 @@ def claims(pod: Json) -> Iterator[str]:
             yield f"{pod['metadata']['name']}-{volume['name']}"
 
 
-def _controller(pod: Json) -> str | None:
+def controller(pod: Json) -> str | None:
     owners = pod["metadata"].get("ownerReferences", ())
     return next((each["kind"] for each in owners if each.get("controller")), None)

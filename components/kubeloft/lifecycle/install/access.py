@@ -8,36 +8,50 @@ import pulumi_kubernetes
 from pulumi import Output, ResourceOptions
 
 from kubeloft import step
+from kubeloft.features.logins import resources as logins
+from kubeloft.features.rotation import stages
 from kubeloft.lifecycle.context import ClusterContext
 from kubeloft.lifecycle.requests import Admin
 from kubeloft.needs import api_url
 from kubeloft.node import kubeconfig as config
 from kubeloft.node.text import documents
+from kubeloft.ops.requests import KeyPair
 from kubeloft.pki import Pair
 from kubeloft.plan import Plan
 
 
-def kubeconfig(cluster: ClusterContext) -> Output[str]:
-    plan, authority = cluster.plan, cluster.prerequisites.ca
+def kubeconfig(cluster: ClusterContext, *serving: pulumi.Resource) -> Output[str]:
+    """By the newest CA, so that one that is fetched after `trust` works through `distrust`."""
+    plan, pki, own = cluster.plan, cluster.prerequisites.pki, cluster.plan.spec.certificates
+    newest = pki.apply(lambda known: known.generations[-1].ca)
+    request = Admin(ca=step.resolved(newest.apply(lambda ca: KeyPair(cert=ca.cert, key=ca.key))))
+    triggers, first = [str(own.renewal)], logins.bind(cluster, "grant", *serving)
+    if own.admin > 1:
+        request["admin"] = own.admin
+        triggers.append(f"admin {own.admin}")
+    if own.stage:
+        triggers.append(f"generation {stages.newest(own.stage)}")
+        first += serving  # Until then, the API servers may not trust it.
     issued = step.local(
         f"{cluster.name}-admin",
-        Admin(ca=step.resolved(authority)),
-        cluster.after(),
+        request,
+        cluster.after(*first),
         create="admin",
-        triggers=[str(plan.spec.certificates.renewal)],
+        triggers=triggers,
         once=True,
         secret_output=True,
     )
 
-    def text(address: str, ca: Mapping[str, str], user: Mapping[str, str]) -> str:
+    def text(address: str, ca: str, user: Mapping[str, str]) -> str:
         if (expires := Pair(**user).expires) < datetime.now(UTC) + timedelta(days=60):
             pulumi.log.warn(
                 f"The `kubeconfig` output is valid until {expires:%Y-%m-%d}; raise "
                 f"`certificates.renewal` to {plan.spec.certificates.renewal + 1} for a new one."
             )
-        return documents(config.kubeconfig(plan.name, api_url(address), ca["cert"], user))
+        return documents(config.kubeconfig(plan.name, api_url(address), ca, user))
 
-    known = Output.all(cluster.infra.api_address, authority, Output.json_loads(issued.stdout))
+    trusted = pki.apply(lambda known: known.bundle)
+    known = Output.all(cluster.infra.api_address, trusted, Output.json_loads(issued.stdout))
     return Output.secret(known.apply(lambda each: text(*each)))
 
 

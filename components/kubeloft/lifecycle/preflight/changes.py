@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from kubeloft.features.rotation import stages
 from kubeloft.lifecycle.decide import upgrade_problem
 from kubeloft.plan import Plan, ranges
 from kubeloft.versions import Version
@@ -42,6 +43,10 @@ def last_attempted(plan: Plan) -> dict[str, Any]:
         "fixed": immutable,
         "version": spec.version,
         "encryptionKey": spec.api_server.encryption_key,
+        **_keys(plan),
+        "nodes": hashlib.sha256(
+            repr([(n.name, n.generation) for n in plan.nodes]).encode()
+        ).hexdigest()[:16],
         "roles": {name: pool.role for name, pool in spec.pools.items() if pool.members()},
         "servers": {n.id: [n.name, *n.generation] for n in plan.nodes if n.is_server},
         "members": [node.id for node in plan.etcd_members],
@@ -75,13 +80,19 @@ def forbidden_updates(old: Record, new: Record) -> list[str]:
     # `unsafe_updates` is stricter, but under `--skip-preview` it speaks only once all is done.
     if abs(new["encryptionKey"] - old.get("encryptionKey", new["encryptionKey"])) > 1:
         problems.append(_key_leap(old, new))
-    return [*problems, *_control_plane(old, new), *_registry(old["registry"], new["registry"])]
+    return [
+        *problems,
+        *_key_changes(old, new),
+        *_control_plane(old, new),
+        *_registry(old["registry"], new["registry"]),
+    ]
 
 
 def last_applied(plan: Plan) -> dict[str, Any]:
     """What the `settled` resource stores, once everything else is done."""
     spec = plan.spec
-    return {"format": 1, "version": spec.version, "encryptionKey": spec.api_server.encryption_key}
+    own = {"format": 1, "version": spec.version, "encryptionKey": spec.api_server.encryption_key}
+    return own | _keys(plan)
 
 
 def unsafe_updates(old: Record, new: Record) -> list[str]:
@@ -90,7 +101,46 @@ def unsafe_updates(old: Record, new: Record) -> list[str]:
         problems.append(f'version: "{new["version"]}": {cause}')
     if new["encryptionKey"] - old["encryptionKey"] not in (0, 1):
         problems.append(_key_leap(old, new))
-    return problems
+    before, stage = old.get("rotation", 0), new.get("rotation", 0)
+    if stage > before + 1:
+        problems.append(
+            f"certificates.rotation: {stages.value(stage)}: no run has finished "
+            f"{stages.value(before + 1)}; apply that first"
+        )
+    return problems + list(_alone(old, new, {"version": "an upgrade"}))
+
+
+def _keys(plan: Plan) -> dict[str, int]:
+    own = plan.spec.certificates
+    counters = {"admin": own.admin, "sshSeed": getattr(plan.spec.platform, "ssh_seed", 1)}
+    raised = {key: value for key, value in counters.items() if value > 1}
+    return raised | ({"rotation": own.stage} if own.stage else {})
+
+
+def _key_changes(old: Record, new: Record) -> Iterator[str]:
+    if new.get("admin", 1) < old.get("admin", 1):
+        yield (
+            f"certificates.admin: {new.get('admin', 1)} would give revoked kubeconfigs their "
+            f"rights back; set it to {old['admin']} or more"
+        )
+    before, seed = old.get("sshSeed", 1), new.get("sshSeed", 1)
+    if seed < before:
+        yield f"platform.sshSeed: {seed} would lose the machines' keys; set it to {before} or more"
+    elif seed > before and old.get("nodes", new["nodes"]) != new["nodes"]:
+        # A delete step has the keys that it was stored with, and the bastion would refuse those.
+        yield f"platform.sshSeed: {seed} comes with a change of nodes; apply them in separate runs"
+    yield from _alone(old, new, {"version": "an upgrade", "nodes": "a change of nodes"})
+
+
+def _alone(old: Record, new: Record, others: Mapping[str, str]) -> Iterator[str]:
+    """A stage that has begun may go on beside a change of nodes, or a dead one would hold it."""
+    stage = new.get("rotation", 0)
+    for key, change in others.items() if stage != old.get("rotation", 0) else ():
+        if old.get(key, new[key]) != new[key]:
+            yield (
+                f"certificates.rotation: {stages.value(stage)} comes with {change}; "
+                "apply them in separate runs"
+            )
 
 
 def _key_leap(old: Record, new: Record) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import timedelta
 
+from kubeloft.features.logins.requests import group
 from kubeloft.lifecycle.requests import Admin, NewPki
 from kubeloft.ops.requests import Empty
 
@@ -17,12 +18,11 @@ def pki(request: NewPki) -> str:
     from kubeloft.pki import Pair, Pki
 
     ca = Pair(**request["ca"]) if request["ca"] else None
-    return Pki.generate(ca, request["serviceAccountKey"]).dumps()
+    return Pki.generate(ca, request["serviceAccountKey"], request.get("generation", 1)).dumps()
 
 
 def admin(request: Admin) -> Mapping[str, str]:
     from kubeloft.pki import Pair
 
-    # kubeadm binds this group to cluster-admin; unlike system:masters, it can be revoked.
-    group = "kubeadm:cluster-admins"
-    return asdict(Pair(**request["ca"]).issue("kubeloft:admin", group, timedelta(days=365)))
+    own = group(request.get("admin", 1))  # Unlike system:masters, it can be unbound.
+    return asdict(Pair(**request["ca"]).issue("kubeloft:admin", own, timedelta(days=365)))

@@ -10,6 +10,7 @@ from pulumi import Output, ResourceHook, ResourceHookBinding, ResourceHookOption
 from kubeloft import step
 from kubeloft.errors import KubeloftError
 from kubeloft.features.mirrors import steps as mirrors
+from kubeloft.features.rotation import resources as rotation
 from kubeloft.lifecycle.preflight import changes, successor
 from kubeloft.lifecycle.requests import NewPki, Skew
 from kubeloft.ops.requests import ApiAccess, KeyPair
@@ -40,14 +41,17 @@ class Prerequisites:
         made = step.local(
             f"{name}-pki", given, self.opts, create="pki", once=True, secret_output=True
         )
-        self.pki: Output[Pki] = made.stdout.apply(Pki.loads)
+        first, stage = made.stdout.apply(Pki.loads), plan.spec.certificates.stage
+        self.pki: Output[Pki] = rotation.keys(name, stage, first, self.opts)
         self.ca = self.pki.apply(lambda pki: KeyPair(cert=pki.ca.cert, key=pki.ca.key))
 
     def check_skew(self, api: ApiAccess) -> pulumi.Resource:
         """A preview knows only the last run that finished, and `--skip-preview` not even that."""
         spec = self._plan.spec
         request = Skew(cluster=api, version=spec.version, rollout=spec.rollout.request())
-        return step.local(f"{self._name}-skew", request, self.opts, create="", update="skew")
+        name, stage = self._name, spec.certificates.stage
+        opts, notes = rotation.in_order(name, stage, api, self.opts), rotation.notes(stage)
+        return step.local(f"{name}-skew", request, opts, create="", update="skew", notes=notes)
 
 
 def guard(

@@ -20,6 +20,7 @@ from kubeloft.features.hardening import files as hardening
 from kubeloft.features.host_firewall import files as host_firewall
 from kubeloft.features.os import files as os
 from kubeloft.features.registry import files as registry
+from kubeloft.features.rotation import files as rotation
 from kubeloft.features.snapshots import files as snapshots
 from kubeloft.features.underlay import files as underlay
 from kubeloft.lifecycle import decide
@@ -73,6 +74,7 @@ FEATURES: Sequence[Callable[[NodeContext], Iterable[File]]] = (
     bridge.files,
     underlay.files,
     hardening.files,
+    rotation.files,
 )
 _SCRIPTS = (
     *("shell/common", "shell/files", "shell/kubelet"),
@@ -150,7 +152,7 @@ def _inputs(context: NodeContext, digest: str) -> Iterator[File]:
         yield File("mirror-ca.crt", mirror.ca)
     if context.node.role != "control-plane":
         user = {"token": context.pki.join_token(context.instance)}
-        config = kubeconfig(plan.name, api_url(plan.facts.api_host), context.pki.ca.cert, user)
+        config = kubeconfig(plan.name, api_url(plan.facts.api_host), context.pki.bundle, user)
         yield File("bootstrap.conf", documents(config))
     if context.node.role == "worker":
         yield File("join.yaml", kubeadm.join(context, f"{STAGED}/bootstrap.conf"))
@@ -163,6 +165,7 @@ def _values(context: NodeContext, digest: str) -> dict[str, Value]:
         "instance": instance_label(context.instance),
         "settings": digest,
         "reboot": node.reboot,
+        **({"rotation": context.pki.stage} if context.pki.stage else {}),
         **({"pinning": node.kubelet.pinning} if node.kubelet.pinning else {}),
     }
     values: dict[str, Value] = {

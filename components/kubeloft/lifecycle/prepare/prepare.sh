@@ -8,7 +8,7 @@ prepare() {
     timeout 900 cloud-init status --wait || (($? != 124)) || fail "cloud-init still ran after 900 s"
   fi
   local ca=/etc/kubernetes/pki/ca.crt machine
-  [[ ! -e $ca ]] || cmp -s "$ca" "$STAGED/ca.crt" ||
+  [[ ! -e $ca || $(<$ca) == *"$(<"$STAGED/ca.crt")"* ]] || # In a rotation it has two.
     fail "it belongs to another cluster, whose CA is in $ca; reset it or choose another machine"
   machine=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
   [[ $machine == "$ARCH" ]] || fail "it is $machine, not $ARCH; set arch on its pool"

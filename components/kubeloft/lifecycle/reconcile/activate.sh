@@ -2,14 +2,11 @@
 # shellcheck shell=bash
 : "${STATE:?}" "${STAGED:?}" "${ROLE:?}" "${PATIENCE:?}" "${PROGRAM_FOLDERS:?}"
 
-# CLIENT_PEM replaces an expired credential, which cannot renew itself.
 activate() {
-  local pem=/var/lib/kubelet/pki/kubelet-client-current.pem wanted=(RuntimeReady) cause
-  if [[ -e $pem ]] && ! openssl x509 -checkend 60 -noout -in "$pem"; then
-    put "$pem" "${CLIENT_PEM:?}" 0600
-  fi
+  local wanted=(RuntimeReady) cause
   if runtime_reports NetworkReady; then wanted+=(NetworkReady); fi
   try_os
+  rekey_kubelet
   allow_kubelet
   [[ ! ${RESTART_STATIC_PODS-} ]] || stop_static_pods
   [[ ! ${REPIN-} ]] || touch "$STATE/repinning"
@@ -22,6 +19,23 @@ activate() {
   undo
   fail "the new settings left the kubelet or containerd unhealthy, and were rolled back. The cause: $cause"
 }
+
+# CLIENT_PEM replaces a credential that has expired, or whose CA no longer signs.
+rekey_kubelet() {
+  local pki=/var/lib/kubelet/pki trust=$STAGED/node/etc/kubeloft/trust.crt
+  local client=$pki/kubelet-client-current.pem server=$pki/kubelet-server-current.pem
+  if [[ -e $client ]] && ! { openssl x509 -checkend 60 -noout -in $client && is_signed $client; }; then
+    put $pki/kubelet-client-kubeloft.pem "${CLIENT_PEM:?}" 0600
+    ln -sfn $pki/kubelet-client-kubeloft.pem $client # The kubelet renews only a link.
+  fi
+  [[ -e $trust || -e /etc/kubeloft/trust.crt ]] || return 0
+  [[ -e $trust ]] || trust=$STAGED/ca.crt
+  [[ $ROLE != worker ]] || put /etc/kubernetes/pki/ca.crt "$(<"$trust")"
+  [[ $ROLE == control-plane ]] || embed_cas "$trust"
+  [[ ! -e $server ]] || is_signed $server || rm $server # It asks for another as it starts.
+}
+
+is_signed() { openssl verify -partial_chain -no_check_time -CAfile "$STAGED/ca.crt" "$1"; }
 
 # First, since the kubelet and containerd may need a file or a package.
 try_os() {

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from kubeloft.clients.etcd import Etcd
 from kubeloft.clients.kube import SYSTEM, Json, Kube, condition, is_ready, label
 from kubeloft.errors import KubeloftError
+from kubeloft.features.rotation import steps as rotation
 from kubeloft.lifecycle.decide import (
     Actions,
     Settings,
@@ -54,16 +55,16 @@ def ready(request: Ready) -> None:
 
 def _wanted(request: Ready) -> Settings:
     kubelet, containerd = (request["versions"][key] for key in _VERSIONS)
-    pinning, update = request.get("pinning", ""), request.get("update", 0)
-    return Settings(kubelet, containerd, request["settings"], request["reboot"], pinning, update)
+    later = request.get("pinning", ""), request.get("update", 0), request.get("rotation", 0)
+    return Settings(kubelet, containerd, request["settings"], request["reboot"], *later)
 
 
 def _has(node: Json) -> Settings:
     info = node["status"]["nodeInfo"]
     kubelet, containerd = (info[key].rpartition("/")[2].removeprefix("v") for key in _VERSIONS)
     reboot, pinning = int(label(node, "reboot") or 0), label(node, "pinning") or ""
-    update = int(label(node, "update") or 0)
-    return Settings(kubelet, containerd, label(node, "settings"), reboot, pinning, update)
+    update, stage = (int(label(node, each) or 0) for each in ("update", "rotation"))
+    return Settings(kubelet, containerd, label(node, "settings"), reboot, pinning, update, stage)
 
 
 def _is_alone(kube: Kube) -> bool:
@@ -113,6 +114,9 @@ def _perform(kube: Kube, actions: Actions, request: Ready, confirm: Confirm) -> 
         if actions.drain:
             drain(kube, name, request["rollout"], confirm)
 
+    seconds = request["rollout"]["readySeconds"]
+    if actions.restart_pods:
+        rotation.await_root_ca(kube, request["cluster"], seconds)
     clear()
     try:
         confirm()
@@ -131,6 +135,8 @@ def _perform(kube: Kube, actions: Actions, request: Ready, confirm: Confirm) -> 
             confirm()
             _reboot(request)
         _keep_if_healthy(kube, request)
+        if actions.restart_pods:
+            rotation.restart_pods(kube, name, seconds)
         _record(kube, request)
     finally:
         uncordon(kube, name)
@@ -172,6 +178,7 @@ def _record(kube: Kube, request: Ready) -> None:
         "kubeloft.io/reboot": str(request["reboot"]),
         "kubeloft.io/pinning": request.get("pinning"),
         "kubeloft.io/update": str(request["update"]) if "update" in request else None,
+        "kubeloft.io/rotation": str(request["rotation"]) if "rotation" in request else None,
     }
     kube.patch("Node", request["name"], {"metadata": {"labels": labels}})
 
@@ -186,7 +193,7 @@ def _run(request: Ready, verb: str, **values: str) -> str:
 
 def _activate(request: Ready, actions: Actions, *, restart: bool) -> None:
     ca, name = Pair(**request["cluster"]["ca"]), f"system:node:{request['name']}"
-    client = ca.issue(name, "system:nodes", timedelta(days=1))  # The kubelet renews it itself.
+    client = ca.issue(name, "system:nodes", timedelta(days=365))  # As long as Kubernetes' own.
     flags = {
         "RESTART": restart,
         "RESTART_STATIC_PODS": actions.restart_static_pods,

@@ -6,6 +6,8 @@ from pulumi import Output, Resource
 
 from kubeloft import step
 from kubeloft.addons.dns import Dns
+from kubeloft.features.rotation import resources as rotation
+from kubeloft.features.rotation import stages
 from kubeloft.lifecycle import notes
 from kubeloft.lifecycle.context import ClusterContext
 from kubeloft.lifecycle.join.resources import JoinedNode, planned_peers
@@ -41,6 +43,8 @@ def ready(joined: JoinedNode, *after: Resource) -> Resource:
         "taints": [taint.model_dump(exclude_defaults=True) for taint in node.taints],
         "network": spec.cni.kind != "none",
     }
+    if spec.certificates.stage:
+        request["rotation"] = spec.certificates.stage
     if node.os.update:
         request["update"] = node.os.update
     if node.kubelet.pinning:
@@ -61,8 +65,10 @@ def ready(joined: JoinedNode, *after: Resource) -> Resource:
 def finish(cluster: ClusterContext, nodes_ready: Sequence[Resource]) -> Resource:
     """Return the graph's last resource, which records the last plan that was applied whole."""
     name, spec, opts = cluster.name, cluster.plan.spec, cluster.after(*nodes_ready)
-    last = []
-    if (key := spec.api_server.encryption_key) > 1:
+    last = [
+        *rotation.retire(name, cluster.plan, cluster.api, cluster.prerequisites.pki, opts),
+    ]
+    if (key := spec.api_server.encryption_key) > 1 or stages.signer(spec.certificates.stage) > 1:
         request = Encrypt(cluster=cluster.api, key=key, era=spec.etcd.restore_id)
         last.append(step.local(f"{name}-encrypt", request, opts, create="encrypt"))
     if spec.cni.kind != "none":

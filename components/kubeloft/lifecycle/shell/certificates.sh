@@ -3,8 +3,10 @@
 : "${STATE:?}" "${STAGED:?}" "${ROLE:?}" "${PODS:?}"
 KUBELET_PEM=/var/lib/kubelet/pki/kubelet-client-current.pem
 
-# Make those that are missing.
+# Make those that are missing, and reissue all if other CAs sign than at the last `converge`.
 issue_certificates() {
+  local key=/etc/kubernetes/pki/etcd/ca.key
+  if [[ -e $STATE/active/control$key ]] && ! cmp -s {,"$STATE/active/control"}$key; then reissue || return; fi
   if [[ $ROLE == etcd ]]; then
     local name
     for name in server peer healthcheck-client; do phase certs "etcd-$name" || return; done
@@ -18,7 +20,7 @@ issue_certificates() {
     rm -f /etc/kubernetes/kubelet.conf
     phase kubeconfig all && free_kubelet_certificate || return
   fi
-  share_admin_conf
+  embed_cas /etc/kubernetes/pki/ca.crt && share_admin_conf
 }
 
 # lasts DAYS FILE
@@ -44,18 +46,23 @@ share_admin_conf() {
 # New files only. etcd reads them at each handshake, so members whose certificates have expired
 # find each other again before any of them is restarted.
 renew_files() {
-  local name names=(etcd-server etcd-peer etcd-healthcheck-client)
-  [[ $ROLE == etcd ]] || names=(all)
   ! lost_etcd_data || fail "its etcd member has lost its data; repair that before a renewal"
-  for name in "${names[@]}"; do
-    kubeadm certs renew "$name" --config /etc/kubernetes/kubeadm.yaml
-  done
+  reissue
   [[ $ROLE == control-plane ]] || return 0
   share_admin_conf
   # A kubelet cannot start with an expired certificate, and so could restart no static pod.
   lasts 0 $KUBELET_PEM && return
   issue_certificates
   systemctl restart kubelet
+}
+
+reissue() {
+  local name names=(etcd-server etcd-peer etcd-healthcheck-client)
+  [[ $ROLE == etcd ]] || names=(all)
+  for name in "${names[@]}"; do
+    kubeadm certs renew "$name" --config /etc/kubernetes/kubeadm.yaml || return
+  done
+  [[ $ROLE == etcd ]] || embed_cas /etc/kubernetes/pki/ca.crt
 }
 
 renew_if_asked() {

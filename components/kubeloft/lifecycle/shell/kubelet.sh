@@ -38,3 +38,13 @@ migrate_kubelet_env() {
 }
 
 forbid_kubelet() { rm -f "$OLD_KUBELET_ENV" $KUBELET_ENV; }
+
+# embed_cas FILE: make the node's kubeconfigs trust all that it holds. kubeadm keeps only the first.
+embed_cas() {
+  local conf line
+  line="certificate-authority-data: $(base64 -w0 "$1")" || return
+  for conf in /etc/kubernetes/*.conf; do
+    [[ ! -e $conf ]] || grep -q "$line\$" "$conf" ||
+      sed -i "s#certificate-authority-data: .*#$line#" "$conf" || return
+  done
+}

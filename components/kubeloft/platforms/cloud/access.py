@@ -23,9 +23,10 @@ class Access:
 
     def __init__(self, name: str, plan: Plan, opts: ResourceOptions) -> None:
         platform = plan.spec.platform
-        generation = platform.ssh_key if isinstance(platform, KeyedPlatformSpec) else 1
+        keyed = isinstance(platform, KeyedPlatformSpec) and (platform.ssh_key, platform.ssh_seed)
+        generation, seeds = keyed or (1, 1)
         self._name, self._opts = name, opts
-        self._keys = Keys(name, generation, opts)
+        self._keys = Keys(name, generation, opts, seeds)
         self._reached: list[tuple[Login, Resource]] = []
         self.authorized_key: Output[str] = self._keys.authorized_key
 
@@ -58,6 +59,8 @@ class Access:
             port=SSH_PORT,
             proxy=bastion.connection() if bastion else None,
         )
+        if earlier := keys.seeds[:-1]:
+            request["earlier"] = [step.resolved(each) for each in earlier]
         through = [done for login, done in self._reached if login is bastion]
         done = step.local(
             f"{self._name}-{machine_name.removeprefix(f'{self._name}-')}-reach",
@@ -66,6 +69,7 @@ class Access:
             create="reach",
             update="reach-again",
             triggers=[instance],
+            remember=bool(earlier),
         )
         login = Login(
             host,

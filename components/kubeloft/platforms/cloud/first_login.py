@@ -5,6 +5,7 @@ connection only. That connection installs a second key, and every other step acc
 """
 
 import asyncio
+import os
 import shlex
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -29,18 +30,20 @@ systemctl try-restart ssh.service
 """
 
 
-def first(request: Reach) -> None:
+def first(request: Reach) -> str | None:
     """Replace the boot host key. Either key is trusted, since a killed run may have done so."""
     seed, machine = request["seed"], request["machine"]
-    script = _STRICT + _NEW_HOST_KEY + _authorize(request)
-    key = sshkeys.private(seed, host_purpose(machine))
-    _change(request, [host_purpose(machine), boot_purpose(machine)], script, key, FIRST_SECONDS)
+    trusted = [sshkeys.public(seed, each(machine)) for each in (host_purpose, boot_purpose)]
+    return _change(request, [seed], trusted, FIRST_SECONDS)
 
 
-def again(request: Reach) -> None:
-    """Change the login key. The boot host key is not trusted: by now, anything may have read it."""
-    trusted = [host_purpose(request["machine"])]
-    _change(request, trusted, _STRICT + _authorize(request), "", AGAIN_SECONDS)
+def again(request: Reach) -> str | None:
+    """Change the keys. The boot host key is not trusted: by now, anything may have read it."""
+    # Nor is a seed from before the one that the last run gave this machine: it may have leaked.
+    had = int(os.environ.get("PULUMI_COMMAND_STDOUT") or 1)
+    seeds = [request["seed"], *request.get("earlier", ())[had - 1 :]]
+    trusted = [sshkeys.public(each, host_purpose(request["machine"])) for each in seeds]
+    return _change(request, seeds, trusted, AGAIN_SECONDS)
 
 
 def boot_purpose(machine: str) -> str:
@@ -56,31 +59,38 @@ def _authorize(request: Reach) -> str:
     return userdata.authorize(key) + "\n"
 
 
-def _change(request: Reach, trusted: list[str], script: str, stdin: str, seconds: int) -> None:
+def _change(request: Reach, seeds: list[str], trusted: list[str], seconds: int) -> str | None:
+    """The first of `trusted` is to be the host key. Return the seed's number, unless it is 1."""
+    script, stdin = _STRICT + _authorize(request), ""
+    if trusted[1:]:
+        script = _STRICT + _NEW_HOST_KEY + _authorize(request)
+        stdin = sshkeys.private(request["seed"], host_purpose(request["machine"]))
     generations = range(request["generation"], 0, -1)
+    logins = [sshkeys.private(seed, f"login {n}") for n in generations for seed in seeds]
     what = f"SSH to {request['machine']} at {request['host']}"
     waiting.until(
         what,
         seconds,
-        lambda: asyncio.run(_run(request, trusted, generations, script, stdin)),
+        lambda: asyncio.run(_run(request, trusted, logins, script, stdin)),
         tolerate=(ssh.Unreachable,),
     )
     waiting.until(
         f"{what} with its new keys",
         AGAIN_SECONDS,
-        lambda: asyncio.run(_run(request, trusted[:1], generations[:1], "true", "")),
+        lambda: asyncio.run(_run(request, trusted[:1], logins[:1], "true", "")),
         tolerate=(ssh.Unreachable,),
     )
+    return str(len(request["earlier"]) + 1) if "earlier" in request else None
 
 
 async def _run(
-    request: Reach, trusted: list[str], generations: Sequence[int], script: str, stdin: str
+    request: Reach, trusted: list[str], logins: Sequence[str], script: str, stdin: str
 ) -> None:
     try:
         async with asyncio.timeout(180), AsyncExitStack() as stack:
             proxy = request.get("proxy")
             tunnel = await stack.enter_async_context(ssh.connect(proxy)) if proxy else None
-            session = await _log_in(request, trusted, generations, tunnel)
+            session = await _log_in(request, trusted, logins, tunnel)
             async with session:
                 command = f"sudo -n bash -c {shlex.quote(script)} 2>&1"
                 done = await session.run(command, input=stdin or "\n", errors="replace")
@@ -99,16 +109,15 @@ async def _run(
 async def _log_in(
     request: Reach,
     trusted: list[str],
-    generations: Sequence[int],
+    logins: Sequence[str],
     tunnel: asyncssh.SSHClientConnection | None,
 ) -> asyncssh.SSHClientConnection:
-    seed = request["seed"]
     try:
         return await ssh.log_in(
             request["host"],
             int(request["port"]),
-            (sshkeys.private(seed, f"login {n}") for n in generations),
-            (sshkeys.public(seed, each) for each in trusted),
+            logins,
+            trusted,
             username=userdata.USER,
             tunnel=tunnel,
             preferred_auth="publickey",

@@ -14,3 +14,4 @@ class Reach(TypedDict):
     host: str
     port: int
     proxy: NotRequired[Connection | None]
+    earlier: NotRequired[list[str]]  # The seeds before `seed`.

@@ -52,3 +52,6 @@ class KeyedPlatformSpec(PlatformSpec):
     """A platform on which kubeloft makes the SSH keys."""
 
     ssh_key: Whole = Field(default=1, ge=1, le=100, description="Raise it to change the login key.")
+    ssh_seed: Whole = Field(
+        default=1, ge=1, le=30, description="Raise it for SSH keys that no earlier state can give."
+    )

@@ -18,8 +18,13 @@ def build(name: str, plan: Plan, network: Network, opts: ResourceOptions) -> dic
     rekey = step.local(f"{name}-login", login, opts, create="", update="lab-rekey")
 
     def machine(node: Node) -> Machine:
-        purpose = f"host {node.name}"
-        request = {**login, "name": node.name, "role": node.role, "hostKey": keys.private(purpose)}
+        purpose = f"host {node.name}"  # From the first seed: no one else can pose as a lab machine.
+        request = {
+            **login,
+            "name": node.name,
+            "role": node.role,
+            "hostKey": keys.private(purpose, 0),
+        }
         logical = f"{name}-{node.slug}-vm"
         made = network.call(logical, "machine", "remove-machine", request, opts, once=True)
         answer = Output.json_loads(made.stdout)
@@ -28,7 +33,7 @@ def build(name: str, plan: Plan, network: Network, opts: ResourceOptions) -> dic
             addresses[0],
             USER,
             keys.login_key,
-            keys.public(purpose),
+            keys.public(purpose, 0),
             seed=keys.seed,
             generation=keys.generation,
         )

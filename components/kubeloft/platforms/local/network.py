@@ -20,7 +20,7 @@ class Network:
     def __init__(self, name: str, plan: Plan, opts: ResourceOptions) -> None:
         spec, artifacts = plan.spec.platform, plan.artifacts
         assert isinstance(spec, Local)
-        self.keys = Keys(name, spec.ssh_key, opts)
+        self.keys = Keys(name, spec.ssh_key, opts, spec.ssh_seed)
         # Stacks of one name in two projects must not share a lab.
         self.lab = self.keys.name("lab").apply(lambda own: f"{plan.name}-{own}")
         self.gateway = str(plan.facts.nodes[0].network_address + 1)

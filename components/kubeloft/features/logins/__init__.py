@@ -1,0 +1,1 @@
+"""People's logins: revoking the `kubeconfig` output, and `kubeloft kubeconfig`."""
