@@ -82,7 +82,10 @@ def _check_request(plan: Plan, spec: Hosts, stack: str, hosts: Mapping[str, Host
         flows=[
             {"port": rule.ports[0], "sources": list(rule.roles), "targets": list(rule.targets)}
             for rule in plan.firewall
-            if rule.source == "nodes" and rule.protocol == "tcp" and rule.ports
+            if rule.source == "nodes"
+            and rule.protocol == "tcp"
+            and rule.ports
+            and not rule.node_ports
         ],
         modules=[] if spec.shared_kernel else list(plan.needs.kernel_modules),
         ranges={key: list(map(str, getattr(plan.facts, key))) for key in ("pods", "services")},
@@ -99,6 +102,6 @@ def _listens(plan: Plan, spec: Hosts, role: Role) -> list[str]:
     ports |= {
         f"{rule.protocol}/{rule.ports[0]}"
         for rule in plan.firewall
-        if rule.source == "nodes" and role in rule.targets and rule.ports
+        if rule.source == "nodes" and role in rule.targets and rule.ports and not rule.node_ports
     }
     return sorted(ports if spec.api_address.shared else ports | {"tcp/6443"})
