@@ -63,6 +63,8 @@ pending() {
     --request-timeout 1m -o go-template="{{if not .status.conditions}}$row{{end}}"
 }
 
+# A new node has none yet, and kubectl would then call localhost:8080.
+until [[ -e ${KUBECONFIG:?} ]]; do sleep 1; done
 # Each watch begins with all requests, so one that was left pending is considered again.
 while true; do
   pending | while read -r request data user; do
