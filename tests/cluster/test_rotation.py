@@ -1,4 +1,4 @@
-"""A 3 + 2 cluster revokes its kubeconfig and replaces every key. The tests run in order."""
+"""Clusters revoke their kubeconfig and replace every key. The tests run in order."""
 
 import json
 from base64 import b64decode
@@ -12,7 +12,7 @@ from cryptography import x509
 from kubeloft.clients import ssh
 from kubeloft.clients.kube import is_ready
 from kubeloft.errors import KubeloftError
-from tests.support import hollow, keepsakes, kills, operator
+from tests.support import hollow, keepsakes, kills, operator, registry
 from tests.support.client import Client, require_whole, serve
 from tests.support.clusters import eventually, pools
 
@@ -26,9 +26,6 @@ def stack(stacks):
     made.up()
     serve(made)
     made.kubectl("create", "secret", "generic", "old", "--from-literal=word=swordfish")
-    secret = operator.resource("v1", "Secret", "long", type="kubernetes.io/service-account-token")
-    secret["metadata"]["annotations"] = {"kubernetes.io/service-account.name": "default"}
-    operator.apply(made, secret)
     made.tokens = [made.kubectl("create", "token", "default", "--duration=24h"), long_token(made)]
     made.snapshot = Path(made.kubeloft("etcd", "snapshot").stdout.strip())
     made.root = made.on("control-1", "cat /etc/kubernetes/super-admin.conf")
@@ -37,6 +34,10 @@ def stack(stacks):
 
 
 def long_token(stack):
+    secret = operator.resource("v1", "Secret", "long", type="kubernetes.io/service-account-token")
+    secret["metadata"]["annotations"] = {"kubernetes.io/service-account.name": "default"}
+    operator.apply(stack, secret)
+
     def filled():
         return stack.kube.get("Secret", "long", "default").get("data", {}).get("token")
 
@@ -63,6 +64,25 @@ def at(stack, stage):
 def pod_uids(stack):
     own = (each["metadata"] for each in stack.kube.list("Pod", "*") if is_ready(each))
     return {each["uid"] for each in own if each["ownerReferences"][0]["kind"] != "Node"}
+
+
+def test_a_hardened_single_node_with_a_registry_is_rotated(own_stacks):
+    """First, so that it has gone before the larger cluster is made."""
+    stack = own_stacks(hardening="cis", registry=True, addons={"metricsServer": True})
+    stack.up()
+    token, image = long_token(stack), registry.push(stack)
+
+    for stage, known in (("trust", True), ("promote", True), ("distrust", False)):
+        at(stack, stage)
+        stack.up()
+        assert (answer(stack, None, f"--token={token}") == "Forbidden") == known, stage
+
+    assert answer(stack, None, f"--token={long_token(stack)}") == "Forbidden"
+    assert registry.run(stack, image)
+    registry.check_pull(stack)
+    eventually("metrics", lambda: "Mi" in stack.kubectl("top", "nodes", check=False))
+    stack.kubeloft("audit")
+    operator.require_well(stack)
 
 
 def test_a_colleague_s_login_is_short_and_has_only_what_is_bound_to_it(stack):

@@ -185,7 +185,7 @@ def test_three_restored_members_form_one_cluster_at_the_revision_asked_for(taken
     hosts = {f"m{n}": f"127.{os.getpid() % 256}.23.{n}" for n in (1, 2, 3)}
     members = ",".join(f"{name}=https://{host}:2380" for name, host in hosts.items())
     values = {"MEMBERS": members, "REQUEST": "a", "REVISION": 10**14}
-    values["PASSPHRASE"] = store.passphrase(node.pki)
+    values["PASSPHRASES"] = ["of another generation", store.passphrase(node.pki)]
 
     def read():
         command = [

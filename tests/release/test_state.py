@@ -38,7 +38,11 @@ def test_explain_reads_it_and_finds_no_drain_and_no_loss(stack):
 
     (cluster,) = report["clusters"]
     assert [each["fate"] for each in cluster["nodes"]] == ["stays", "stays"]
-    assert {*report["kinds"]} <= {"any", "restart", "outage"}
+    assert {*report["kinds"]} <= {"any", "restart", "outage", "firewall"}
+    assert ({each["reason"] for each in cluster["opened"]}, cluster["closed"]) == (
+        {"NodePorts"},
+        [],
+    )
 
 
 def test_the_state_s_keys_verify_and_decrypt_the_snapshot(stack, tmp_path):

@@ -91,7 +91,9 @@ def retire(request: Retire) -> None:
     """Replace what Kubernetes would keep of the earlier keys. A restore may bring it back."""
     kube, cluster = Kube.minted(request["cluster"]), request["cluster"]
     own = _key_id(request["serviceAccountKey"])
-    for each in kube.list("Secret", "*", fields=TOKENS):
+    # Such a token is valid only while its Secret holds it, so it stays for as long as its key does.
+    over = len(_certificates(request["frontProxyCas"])) == 1
+    for each in kube.list("Secret", "*", fields=TOKENS) if over else ():
         if _signer(each) not in (own, None):  # The controller manager fills in a missing token.
             say(f"{qualified(each)} gets a new token; give that to whatever has a copy")
             meta = each["metadata"]

@@ -16,13 +16,14 @@ _EFFECTS = {
         f"{_FETCH} before `promote`, as must anything else that verifies the API server.",
     ),
     "promote": (
-        "Generation {new} signs. Certificates and tokens are reissued, Secrets are encrypted "
+        "Generation {new} signs. Certificates and pods' tokens are reissued, Secrets are encrypted "
         "anew, and the add-ons' passwords change. This cannot be taken back.",
         "A kubeconfig from before `trust` stops working. Give out new logins from `kubeloft "
-        "kubeconfig`, and new copies of long-lived tokens, before `distrust`.",
+        "kubeconfig`, and tokens from new Secrets, before `distrust`.",
     ),
     "distrust": (
-        "Certificates and tokens of generation {old} are refused from now on.",
+        "Certificates and tokens of generation {old} are refused from now on. A Secret that holds "
+        "such a token gets a new one.",
         "A `kubeconfig` output from `trust` or later still works. Fetch it again, so that it "
         "stops trusting the old CA.",
     ),

@@ -52,6 +52,7 @@ def last_attempted(plan: Plan) -> dict[str, Any]:
         "members": [node.id for node in plan.etcd_members],
         "hubs": [node.name for node in plan.control_plane if spec.underlay],
         "direct": [node.name for node in plan.control_plane if api and not api.shared],
+        **({"hardening": spec.hardening} if spec.hardening != "none" else {}),
         "reusesMachines": plan.fabric.reuses_machines,
         "registry": spec.registry
         and holder
@@ -160,6 +161,12 @@ def _control_plane(old: Record, new: Record) -> Iterator[str]:
         yield (
             f'version: "{new["version"]}" comes with a change of control-plane or etcd nodes; '
             f'apply that at "{old["version"]}" first, then upgrade'
+        )
+    # API servers verify kubelets before any has a certificate, and etcd is reached through one.
+    if "hardening" in new and "hardening" not in old and old["servers"] != new["servers"]:
+        yield (
+            "hardening: cis comes with a change of control-plane or etcd nodes; "
+            "apply that first, then turn it on"
         )
     if new.get("hubs") and not set(new["hubs"]) & set(old.get("hubs") or new["hubs"]):
         yield (

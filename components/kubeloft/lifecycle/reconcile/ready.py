@@ -109,7 +109,9 @@ def _perform(kube: Kube, actions: Actions, request: Ready, confirm: Confirm) -> 
     name, etcd = request["name"], Etcd(kube)
 
     def clear() -> None:
-        if actions.reboot and request["etcd"]:
+        # As `hardening` is turned on, no kubelet is trusted yet. Quorum is checked again below.
+        unverified = actions.reboot and "servingAddresses" in request and kube.kubelet_refusal(name)
+        if actions.reboot and request["etcd"] and not unverified:
             require_quorum(etcd.stable_members(), name, leaving=False)
         if actions.drain:
             drain(kube, name, request["rollout"], confirm)
