@@ -15,4 +15,10 @@ class Cause:
         return self.test in result.name and self.message in result.message
 
 
-ON_THE_LAB: tuple[Cause, ...] = ()
+ON_THE_LAB: tuple[Cause, ...] = (
+    Cause(
+        "should not write to root filesystem",
+        "/file: Read-only file system",
+        "it wants BusyBox's words for the refusal, and the stand-in's shell is bash",
+    ),
+)

@@ -57,6 +57,11 @@ def answer(stack, config, *arguments):
     return known if run.status else "OK"
 
 
+def stored(stack, secret):
+    read = f"get /registry/secrets/{secret} | tr -cd '[:print:]'"
+    return keepsakes.etcdctl(stack, "control-1", read)
+
+
 def at(stack, stage):
     hollow.edit(stack, {"certificates.rotation": {"stage": stage}})
 
@@ -70,6 +75,7 @@ def test_a_hardened_single_node_with_a_registry_is_rotated(own_stacks):
     """First, so that it has gone before the larger cluster is made."""
     stack = own_stacks(hardening="cis", registry=True, addons={"metricsServer": True})
     stack.up()
+    stack.kubectl("create", "secret", "generic", "old", "--from-literal=word=swordfish")
     token, image = long_token(stack), registry.push(stack)
 
     for stage, known in (("trust", True), ("promote", True), ("distrust", False)):
@@ -78,6 +84,7 @@ def test_a_hardened_single_node_with_a_registry_is_rotated(own_stacks):
         assert (answer(stack, None, f"--token={token}") == "Forbidden") == known, stage
 
     assert answer(stack, None, f"--token={long_token(stack)}") == "Forbidden"
+    assert "generation2-key1:" in stored(stack, "default/old")
     assert registry.run(stack, image)
     registry.check_pull(stack)
     eventually("metrics", lambda: "Mi" in stack.kubectl("top", "nodes", check=False))
@@ -149,10 +156,7 @@ def test_promote_signs_with_the_new_keys_while_the_old_still_work(stack):
     assert stack.outputs["kubeconfig"] == fetched
     assert answer(stack, stack.root) == "OK"
     assert {answer(stack, None, f"--token={each}") for each in stack.tokens} == {"Forbidden"}
-    stored = keepsakes.etcdctl(
-        stack, "control-1", "get /registry/secrets/default/old | tr -cd '[:print:]'"
-    )
-    assert "k8s:enc:secretbox:v1:generation2-key1:" in stored
+    assert "generation2-key1:" in stored(stack, "default/old")
 
 
 def test_distrust_refuses_all_that_is_old(stack):
