@@ -39,7 +39,7 @@ def apply(stack, edits):
         ({KEY: "trust", "version": "1.35"}, "comes with an upgrade"),
         ({KEY: "trust", "pools.apps.count": 2}, "comes with a change of nodes"),
         ({KEY: "trust", "pools.control.generation": 2}, "comes with a change of nodes"),
-        ({"platform.sshSeed": 2, "pools.apps.generation": 2}, "comes with a change of nodes"),
+        ({"platform.sshSeed": 2, "pools.control.generation": 2}, "comes with a change of nodes"),
     ],
 )
 def test_a_first_stage_is_trust_and_comes_alone(stack, edits, cause):
@@ -89,3 +89,10 @@ def test_neither_counter_can_fall(stack):
     assert ("is revoked" in said, drained) == (True, [False, False])
     assert "their rights back" in refusal(stack, {"certificates.admin": 1})
     assert "would lose the machines' keys" in refusal(stack, {"platform.sshSeed": 1})
+
+
+def test_a_later_worker_changes_no_other_resource(stack):
+    with edited(stack, {"pools.apps.count": 2}):
+        steps = stack.preview().steps
+
+    assert {name.rpartition("-")[0][:14] for _, name in steps} == {"cluster-apps-2"}

@@ -15,6 +15,7 @@ from kubeloft.pki import Pki
 from kubeloft.plan import Plan
 
 _NOTE = "KUBELOFT_ROTATION"
+_AT_PREVIEW = ResourceHookOptions(on_dry_run=True)
 
 
 def keys(name: str, stage: int, first: Output[Pki], opts: ResourceOptions) -> Output[Pki]:
@@ -29,28 +30,37 @@ def keys(name: str, stage: int, first: Output[Pki], opts: ResourceOptions) -> Ou
     return Output.all(first, *later).apply(lambda known: Pki.at_stage(stage, known))
 
 
-def notes(stage: int) -> dict[str, str] | None:
-    """For the step that `in_order` guards."""
-    return {_NOTE: str(stage)} if stage else None
+class Order:
+    """Refuses a stage that is out of order, or that comes with a new node."""
 
+    def __init__(self, name: str, stage: int) -> None:
+        self._name, self._stage, self._begun = name, stage, stage
+        self.notes = {_NOTE: str(stage)} if stage else None  # For the step that `first` guards.
+        self.new_node = ResourceOptions()  # For a later step, of each node.
+        if stage:
+            hook = ResourceHook(f"{name}-rotation-node", self._check_node, _AT_PREVIEW)
+            self.new_node = ResourceOptions(hooks=ResourceHookBinding(before_create=[hook]))
 
-def in_order(name: str, stage: int, api: ApiAccess, opts: ResourceOptions) -> ResourceOptions:
-    """Options for a step that every node waits for, whose state so has the last stage begun."""
+    def first(self, api: ApiAccess, opts: ResourceOptions) -> ResourceOptions:
+        """For a step that every node waits for, whose state so has the last stage begun."""
+        name, hook = self._name, ResourceHook(f"{self._name}-rotation", self._check, _AT_PREVIEW)
+        hooked = opts.merge(ResourceOptions(hooks=ResourceHookBinding(before_update=[hook])))
+        if not self._stage:
+            return hooked
+        request = Stage(cluster=api, stage=self._stage)
+        gate = step.local(
+            f"{name}-stage", request, opts, create="first-stage", update="next-stage", remember=True
+        )
+        return step.after(hooked, gate)
 
-    def check(args: pulumi.ResourceHookArgs) -> None:
-        begun = int(((args.old_inputs or {}).get("environment") or {}).get(_NOTE, 0))
-        if cause := stages.order_problem(begun, stage):
-            raise KubeloftError(f"certificates.rotation: {stages.value(stage)}: {cause}")
+    def _check(self, args: pulumi.ResourceHookArgs) -> None:
+        self._begun = int(((args.old_inputs or {}).get("environment") or {}).get(_NOTE, 0))
+        if cause := stages.order_problem(self._begun, self._stage):
+            raise KubeloftError(f"certificates.rotation: {stages.value(self._stage)}: {cause}")
 
-    hook = ResourceHook(f"{name}-rotation", check, ResourceHookOptions(on_dry_run=True))
-    hooked = opts.merge(ResourceOptions(hooks=ResourceHookBinding(before_update=[hook])))
-    if not stage:
-        return hooked
-    request = Stage(cluster=api, stage=stage)
-    gate = step.local(
-        f"{name}-stage", request, opts, create="first-stage", update="next-stage", remember=True
-    )
-    return step.after(hooked, gate)
+    def _check_node(self, _: pulumi.ResourceHookArgs) -> None:
+        if self._begun != self._stage:
+            raise KubeloftError(stages.not_alone(self._stage, "a change of nodes"))
 
 
 def retire(

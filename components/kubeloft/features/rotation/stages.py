@@ -38,3 +38,7 @@ def order_problem(old: int, new: int) -> str | None:
             f"{signer(old)}; set that again"
         )
     return None
+
+
+def not_alone(stage: int, change: str) -> str:
+    return f"certificates.rotation: {value(stage)} comes with {change}; apply them in separate runs"

@@ -65,7 +65,9 @@ def _member(own: PreparedNode, initial: Output[Members], after: Sequence[Resourc
     return step.local(
         f"{own.name}-member",
         request,
-        cluster.after(own.prepare, *after).merge(deletion),
+        cluster.after(own.prepare, *after)
+        .merge(deletion)
+        .merge(cluster.prerequisites.order.new_node),
         create=verb,
         update="",
         delete="leave",

@@ -44,9 +44,6 @@ def last_attempted(plan: Plan) -> dict[str, Any]:
         "version": spec.version,
         "encryptionKey": spec.api_server.encryption_key,
         **_keys(plan),
-        "nodes": hashlib.sha256(
-            repr([(n.name, n.generation) for n in plan.nodes]).encode()
-        ).hexdigest()[:16],
         "roles": {name: pool.role for name, pool in spec.pools.items() if pool.members()},
         "servers": {n.id: [n.name, *n.generation] for n in plan.nodes if n.is_server},
         "members": [node.id for node in plan.etcd_members],
@@ -127,21 +124,18 @@ def _key_changes(old: Record, new: Record) -> Iterator[str]:
     before, seed = old.get("sshSeed", 1), new.get("sshSeed", 1)
     if seed < before:
         yield f"platform.sshSeed: {seed} would lose the machines' keys; set it to {before} or more"
-    elif seed > before and old.get("nodes", new["nodes"]) != new["nodes"]:
+    elif seed > before and old["servers"] != new["servers"]:
         # A delete step has the keys that it was stored with, and the bastion would refuse those.
         yield f"platform.sshSeed: {seed} comes with a change of nodes; apply them in separate runs"
-    yield from _alone(old, new, {"version": "an upgrade", "nodes": "a change of nodes"})
+    yield from _alone(old, new, {"version": "an upgrade", "servers": "a change of nodes"})
 
 
 def _alone(old: Record, new: Record, others: Mapping[str, str]) -> Iterator[str]:
     """A stage that has begun may go on beside a change of nodes, or a dead one would hold it."""
     stage = new.get("rotation", 0)
     for key, change in others.items() if stage != old.get("rotation", 0) else ():
-        if old.get(key, new[key]) != new[key]:
-            yield (
-                f"certificates.rotation: {stages.value(stage)} comes with {change}; "
-                "apply them in separate runs"
-            )
+        if old[key] != new[key]:
+            yield stages.not_alone(stage, change)
 
 
 def _key_leap(old: Record, new: Record) -> str:

@@ -43,14 +43,14 @@ class Prerequisites:
         )
         first, stage = made.stdout.apply(Pki.loads), plan.spec.certificates.stage
         self.pki: Output[Pki] = rotation.keys(name, stage, first, self.opts)
+        self.order = rotation.Order(name, stage)
         self.ca = self.pki.apply(lambda pki: KeyPair(cert=pki.ca.cert, key=pki.ca.key))
 
     def check_skew(self, api: ApiAccess) -> pulumi.Resource:
         """A preview knows only the last run that finished, and `--skip-preview` not even that."""
         spec = self._plan.spec
         request = Skew(cluster=api, version=spec.version, rollout=spec.rollout.request())
-        name, stage = self._name, spec.certificates.stage
-        opts, notes = rotation.in_order(name, stage, api, self.opts), rotation.notes(stage)
+        name, opts, notes = self._name, self.order.first(api, self.opts), self.order.notes
         return step.local(f"{name}-skew", request, opts, create="", update="skew", notes=notes)
 
 
