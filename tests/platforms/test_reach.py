@@ -107,7 +107,7 @@ def test_a_new_seed_replaces_both_keys_and_the_old_one_is_then_not_trusted(lab_i
     with pytest.raises(ssh.Unreachable, match="Permission denied"):
         ssh.run(machine.login() | host_key, "true")
     leaked = sshkeys.private(SEED, machine.own_key)
-    ssh.run(machine.login() | new | host_key, reach._NEW_HOST_KEY, leaked)
+    ssh.run(machine.login() | new | host_key, reach._STRICT + reach._NEW_HOST_KEY, leaked)
     monkeypatch.setenv("PULUMI_COMMAND_STDOUT", "2")
     monkeypatch.setattr(reach, "AGAIN_SECONDS", 1)
     with pytest.raises(KubeloftError, match="a host key that kubeloft did not give it"):

@@ -21,11 +21,13 @@ FIRST_SECONDS = 900
 AGAIN_SECONDS = 120
 
 _STRICT = "set -euo pipefail\numask 077\n"
+# Past its limit of five starts in 10 s, systemd would leave sshd stopped. Hence the reset.
 _NEW_HOST_KEY = f"""\
 cat >{userdata.HOST_KEY}.new
 ssh-keygen -y -f {userdata.HOST_KEY}.new >/dev/null
 sync {userdata.HOST_KEY}.new
 mv {userdata.HOST_KEY}.new {userdata.HOST_KEY}
+systemctl reset-failed ssh.service || true
 systemctl try-restart ssh.service
 """
 
