@@ -40,6 +40,9 @@ def stack(stacks):
         hollow.edit(made, {f"pools.db.{key}": value for key, value in SETTINGS.items()})
         made.up()
         made.kubectl("-nkube-system", "rollout", "status", "deployment/coredns")
+        # The create has moved one of them, and that may still be stopping.
+        dns = {"labels": {"k8s-app": "kube-dns"}}
+        eventually("two DNS pods", lambda: len(made.kube.list("Pod", "kube-system", **dns)) == 2)
         yield made
 
 
