@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from typing import get_type_hints
 
 import pytest
+import yaml
 from pydantic import TypeAdapter
 
 from kubeloft.ops.__main__ import verbs
@@ -41,3 +42,17 @@ def test_a_request_is_stored_for_every_verb_of_the_release():
     found = {verb for each in STACKS.values() for verb, _ in graphs.requests(each["resources"])}
 
     assert found == verbs().keys() - SINCE_THE_RELEASE
+
+
+@pytest.mark.parametrize("name", STACKS)
+def test_the_requests_of_the_later_keys_parse_on_every_platform(name):
+    file = yaml.safe_load(STACKS[name]["file"])
+    own = {"admin": 2, "rotation": "promote"}
+    later = {"certificates": own, "monitoring": True, "hardening": "cis", "dns": {"replicas": 3}}
+    file["config"] |= {f"kubeloft:{key}": value for key, value in later.items()}
+
+    resources = graphs.stored(graphs.record(yaml.safe_dump(file)))
+
+    parse_all(resources)
+    found = {verb for verb, _ in graphs.requests(resources)}
+    assert SINCE_THE_RELEASE - {"role-azure"} <= found
