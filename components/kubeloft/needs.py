@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import TYPE_CHECKING, Any, Literal
 
 from kubeloft.model import Address, Network, Spec, host_port
@@ -100,6 +101,15 @@ class Facts:
     def families(self) -> tuple[int, ...]:
         """The IP versions of the pod ranges, the primary one first."""
         return tuple(each.version for each in self.pods)
+
+    @property
+    def nodes_see_pod_addresses(self) -> bool:
+        """A nonMasquerade range inside the node range makes those nodes see a pod's own address.
+
+        One that holds the whole node range does not: see node/masquerade.py.
+        """
+        pairs = product(self.non_masquerade, self.nodes)
+        return any(kept.overlaps(own) and kept.prefixlen > own.prefixlen for kept, own in pairs)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
-from itertools import product
 from typing import ClassVar
 
 from pydantic import Field
@@ -33,10 +32,7 @@ class MetricsServer(Part):
         reason = "the kubelet, for metrics-server"
         hosts: tuple[Role, ...] = ("control-plane", "worker")
         flows = [Flow("tcp", _KUBELET_PORT, reason=reason, sources=hosts)]
-        # A nonMasquerade range inside the node range makes those kubelets see the pod's address.
-        # One that holds the whole node range does not: see node/masquerade.py.
-        pairs = product(facts.non_masquerade, facts.nodes)
-        if any(kept.overlaps(nodes) and kept.prefixlen > nodes.prefixlen for kept, nodes in pairs):
+        if facts.nodes_see_pod_addresses:
             flows.append(Flow("tcp", _KUBELET_PORT, reason=reason, ranges=facts.pods))
         return Needs(flows=tuple(flows), other_images=(self.image,))
 

@@ -4,7 +4,6 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Literal
 
 from kubeloft.model import Network
@@ -110,10 +109,7 @@ def _from_outside(network: NetworkSpec, facts: Facts, ports: tuple[int, int]) ->
 def _node_ports_inside(facts: Facts, ports: tuple[int, int]) -> Iterator[Rule]:
     """Kubernetes promises that nodes and pods reach a NodePort on every node."""
     # A pod calls from its node's address, unless a nonMasquerade range lies inside the node range.
-    unmasqueraded = any(
-        kept.overlaps(nodes) and kept.prefixlen > nodes.prefixlen
-        for kept, nodes in product(facts.non_masquerade, facts.nodes)
-    )
+    unmasqueraded = facts.nodes_see_pod_addresses
     spans: list[tuple[Protocol, tuple[int, int]]] = [("udp", ports)]
     spans += [("tcp", each) for each in _without(ports, _RESERVED_TCP)]
     for protocol, span in spans:

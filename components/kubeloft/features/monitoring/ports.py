@@ -1,7 +1,6 @@
 """Each component's metrics port: the setting that binds it, and the traffic that reaches it."""
 
 from collections.abc import Iterator
-from itertools import product
 
 from kubeloft.model import host_port
 from kubeloft.needs import ROLES, Facts, Flow, Needs, Part, Role
@@ -32,12 +31,8 @@ def settings(component: str, facts: Facts) -> dict[str, str]:
 
 def _flows(facts: Facts) -> Iterator[Flow]:
     """A pod's traffic to another node leaves with its own node's address, as a rule."""
-    unmasqueraded = any(
-        kept.overlaps(nodes) and kept.prefixlen > nodes.prefixlen
-        for kept, nodes in product(facts.non_masquerade, facts.nodes)
-    )
     for name, (port, targets) in _PORTS.items():
         reason = f"metrics of {name}"
         yield Flow("tcp", port, reason=reason, sources=("control-plane", "worker"), targets=targets)
-        if unmasqueraded:
+        if facts.nodes_see_pod_addresses:
             yield Flow("tcp", port, reason=reason, ranges=facts.pods, targets=targets)
