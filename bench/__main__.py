@@ -129,14 +129,16 @@ def checkpoints() -> Figures:
 
 
 def _previews(label: str, *command: str) -> Figures:
-    seconds, network = [], {"pods": "10.128.0.0/14", "nodes": "10.213.0.0/22"}
+    taken, network = [], {"pods": "10.128.0.0/14", "nodes": "10.213.0.0/22"}
     for count in (50, 500):
         with _stack(pools=pools(3, count - 3), network=network) as stack:
+            before = sum(os.times()[2:4])
             run = stack.run("python", "-c", _PEAK, *command, seconds=7200)
-            seconds.append(run.seconds)
-            yield f"{label}, {count} nodes, s", run.seconds
+            taken.append({"s": run.seconds, "CPU s": sum(os.times()[2:4]) - before})
+            yield from ((f"{label}, {count} nodes, {k}", each) for k, each in taken[-1].items())
             yield f"{label}, {count} nodes, largest process, MB", int(run.stdout.split()[-1]) / 1e3
-    yield f"{label}, 500 / 50", seconds[1] / seconds[0]
+    few, many = taken
+    yield from ((f"{label}, 500 / 50, in {unit}", many[unit] / few[unit]) for unit in few)
 
 
 def engine() -> Figures:
