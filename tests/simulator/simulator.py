@@ -160,6 +160,7 @@ class Simulator(ExitStack):
             rows = [line.split("\t") for line in listed.splitlines()]
             artifacts = stack.plan.artifacts
             images |= dict.fromkeys(row[1] for row in rows if row[0] == "image")
+            images |= dict.fromkeys(artifacts.images)  # Today's too, if `source` listed its own.
             downloads |= dict.fromkeys(artifacts.downloads)
             charts |= dict.fromkeys(artifacts.charts)
         return replace(artifacts, downloads=(*downloads,), images=(*images,), charts=(*charts,))
