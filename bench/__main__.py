@@ -14,7 +14,7 @@ from typing import Any, Literal, get_args
 
 import cyclopts
 
-from bench import changes, distance, maxima, timeline
+from bench import changes, distance, maxima, processes, timeline
 from kubeloft.cli.setup import prepare
 from tests.support import release as first_release
 from tests.support.clusters import Stack, pools
@@ -132,9 +132,9 @@ def _previews(label: str, *command: str) -> Figures:
     taken, network = [], {"pods": "10.128.0.0/14", "nodes": "10.213.0.0/22"}
     for count in (50, 500):
         with _stack(pools=pools(3, count - 3), network=network) as stack:
-            before = sum(os.times()[2:4])
+            before = processes.children_seconds()
             run = stack.run("python", "-c", _PEAK, *command, seconds=7200)
-            taken.append({"s": run.seconds, "CPU s": sum(os.times()[2:4]) - before})
+            taken.append({"s": run.seconds, "CPU s": processes.children_seconds() - before})
             yield from ((f"{label}, {count} nodes, {k}", each) for k, each in taken[-1].items())
             yield f"{label}, {count} nodes, largest process, MB", int(run.stdout.split()[-1]) / 1e3
     few, many = taken
@@ -146,11 +146,11 @@ def engine() -> Figures:
     sizes = {"empty": [0] * 5, "a worker's": [900, 14000, 2200, 700, 2400]}
     for count, kind in ((100, "empty"), (100, "a worker's"), (500, "empty")):
         with _stack(program=f"SIZES = {sizes[kind]}{_IDLE}", pools=pools(1, count)) as stack:
-            before = sum(os.times()[2:4])
+            before = processes.children_seconds()
             run = stack.run("pulumi", "up", "--yes", "--skip-preview", seconds=7200)
             label = f"Engine alone, {count} nodes, {kind} inputs"
             yield f"{label}, s", run.seconds
-            yield f"{label}, CPU s", sum(os.times()[2:4]) - before
+            yield f"{label}, CPU s", processes.children_seconds() - before
 
 
 def elastic() -> Figures:

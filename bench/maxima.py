@@ -1,10 +1,12 @@
 """A pool that may grow to 5,000 nodes, beside the same pool with a maximum of 5."""
 
-import os
 import statistics
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
+
+from bench.processes import children_seconds
 
 SMALL, LARGE = 5, 5000
 # Room for a roll of the larger pool, on both sides.
@@ -32,10 +34,9 @@ def compared(measure: Callable[[int], dict[str, float]], pairs: int) -> Iterator
 
 def timed(label: str, run: Callable[[], object]) -> dict[str, float]:
     """Other work on the machine disturbs CPU time less than wall time."""
-    before = os.times()
+    start, before = time.monotonic(), children_seconds()
     run()
-    after = os.times()
     return {
-        f"{label}, s": after.elapsed - before.elapsed,
-        f"{label}, CPU s": sum(after[2:4]) - sum(before[2:4]),
+        f"{label}, s": time.monotonic() - start,
+        f"{label}, CPU s": children_seconds() - before,
     }

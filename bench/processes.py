@@ -61,3 +61,8 @@ def _sample() -> dict[tuple[str, str], int]:
 def _busy() -> int:
     user, nice, system, _, _, hard, soft = map(int, Path("/proc/stat").read_text().split()[1:8])
     return user + nice + system + hard + soft
+
+
+def children_seconds() -> float:
+    """The CPU time of all child processes that have ended."""
+    return sum(os.times()[2:4])
